@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: build demo test lint bench
+
+$(BIN)/maturin:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade "pip>=25.1" maturin
+
+.venv/check-tools: pyproject.toml | $(BIN)/maturin
+	$(BIN)/pip install --quiet --group checks
+	touch $@
+
+build: | $(BIN)/maturin
+	VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --release --quiet
+
+demo: build
+	$(BIN)/exosift demo --out demo
+
+test: .venv/check-tools build
+	cargo test --release --quiet -p exosift-core
+	$(BIN)/pytest -q
+
+lint: .venv/check-tools build
+	cargo fmt --check
+	PYO3_PYTHON="$(CURDIR)/$(BIN)/python" cargo clippy --quiet --workspace --all-targets -- -D warnings
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml exosift._core
+
+bench: .venv/check-tools build
+	$(BIN)/pytest -q benches

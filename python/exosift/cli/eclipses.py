@@ -1,0 +1,5 @@
+"""Commands that fit IRAC light curves."""
+
+from collections.abc import Callable
+
+COMMANDS: list[Callable[..., int | None]] = []

@@ -1,0 +1,5 @@
+"""Commands that find planets."""
+
+from collections.abc import Callable
+
+COMMANDS: list[Callable[..., int | None]] = []

@@ -1,0 +1,1 @@
+"""Find planets in integral-field spectroscopy cubes."""

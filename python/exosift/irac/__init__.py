@@ -1,0 +1,1 @@
+"""Measure eclipse depths in Spitzer IRAC time series."""

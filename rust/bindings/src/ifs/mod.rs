@@ -1,0 +1,7 @@
+//! `exosift._core.ifs`.
+
+use pyo3::prelude::*;
+
+pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! The private module `exosift._core`: conversions between Python and the kernels, and no arithmetic.
+
+mod call;
+mod corrections;
+mod ifs;
+mod irac;
+
+use pyo3::prelude::*;
+
+/// The number of threads that kernels use.
+#[pyfunction]
+fn threads() -> usize {
+    exosift_core::workers::threads()
+}
+
+/// Sets the number of threads for later kernel calls.
+#[pyfunction]
+fn set_threads(count: usize) {
+    exosift_core::workers::set_threads(count);
+}
+
+#[pymodule]
+fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
+    type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
+    let py = core.py();
+    core.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    core.add_function(wrap_pyfunction!(threads, core)?)?;
+    core.add_function(wrap_pyfunction!(set_threads, core)?)?;
+    let parts: [(&str, Register); 3] = [
+        ("corrections", corrections::register),
+        ("ifs", ifs::register),
+        ("irac", irac::register),
+    ];
+    for (name, register) in parts {
+        let path = format!("exosift._core.{name}");
+        let part = PyModule::new(py, &path)?;
+        register(&part)?;
+        core.add(name, &part)?;
+        // A module inside an extension can be imported by name only once it is listed here.
+        py.import("sys")?.getattr("modules")?.set_item(path, part)?;
+    }
+    Ok(())
+}

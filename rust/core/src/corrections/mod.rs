@@ -1,0 +1,1 @@
+//! Kernels that remove systematics from IRAC light curves.

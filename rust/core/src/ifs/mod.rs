@@ -1,0 +1,1 @@
+//! Kernels that find planets in integral-field cubes.

@@ -1,0 +1,1 @@
+//! Kernels that read and measure IRAC frames.
