@@ -1,0 +1,124 @@
+import contextlib
+import gzip
+
+import numpy as np
+import pytest
+from exosift import InputError, _tables
+from exosift._tables import read_text_table
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+CLEAN = "time,flux\n1.5,20.25\n2.5,-30.5\n3.5,4000\n"
+SAME = {
+    "clean": CLEAN,
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".", ","),
+    "spaces and decimal commas": CLEAN.replace(",", "  ").replace(".", ","),
+    "quoted decimal commas": 'time,flux\n"1,5","20,25"\n"2,5","-30,5"\n"3,5",4000\n',
+    "aligned with tabs": "time\tflux\n1.5\t\t20.25\n2.5\t-30.5\n3.5\t\t4000\n",
+    "titles": "My star, 2 nights\nExported,2024\n\n" + CLEAN,
+    "excel's separator line": "sep=,\n" + CLEAN,
+    "comments": "# a, b\n" + CLEAN.replace("\n2.5", "\n# gap\n,\n\n2.5") + "# end",
+    "commented headings": "# made by hand\n# " + CLEAN.replace(",", " "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "quotes and case": '"Time (d)", "FLUX"\n"1.5", "20.25"\n"2.5", "-30.5"\n"3.5", "4000"',
+    "fortran": "time flux\n1.5D0 2.025D+01\n2.5d0 -3.05D1\n3.5D0 4D3\n",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(text, **options):
+        (tmp_path / "table.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_text_table(tmp_path / "table.txt", **options)
+
+    return write_and_read
+
+
+@pytest.mark.parametrize("required", [(), ("time", "flux")])
+@pytest.mark.parametrize("name", SAME)
+def test_every_way_of_saving_gives_the_same_columns(read, name, required):
+    table = read(SAME[name], required=required)
+    assert table.width == 2
+    assert table.numbers("time").tolist() == [1.5, 2.5, 3.5]
+    assert table.numbers(1).tolist() == [20.25, -30.5, 4000]
+
+
+@pytest.mark.parametrize(
+    "text", ["1.5\n-2.25\n", "angle\n1,5\n-2,25\n", "1,50\n-2,25\n0,05", "1.5 # start\n-2.25"]
+)
+def test_one_column(read, text):
+    table = read(text)
+    assert (table.width, table.numbers(0)[:2].tolist()) == (1, [1.5, -2.25])
+
+
+def test_units_join_the_headings_and_titles_are_notes(read):
+    table = read("Model 7b\nwavelength,flux\nnm,Jy\n1.0,2.0\n# air\n")
+    assert table.names == ["wavelength (nm)", "flux (Jy)"]
+    assert "Model 7b" in table.notes
+    assert "# air" in table.notes
+
+
+def test_missing_cells_are_nan(read):
+    table = read("a,b\n,1.5\n#N/A,2.5\n3,n/a\n4,5\n")
+    np.testing.assert_array_equal(table.numbers("a"), [np.nan, np.nan, 3, 4])
+    np.testing.assert_array_equal(table.numbers("b"), [1.5, 2.5, np.nan, 5])
+
+
+def test_text_rows_may_stop_early(read):
+    table = read('Jobs\nName;Job;Note\nrun #2;detect;"a; b"\nb;eclipse\n', required=["name", "job"])
+    assert table.text("name") == ["run #2", "b"]
+    assert table.text("note") == ["a; b", ""]
+
+
+def test_wide_rows_may_run_together(read):
+    table = read("1.0 2D0 3 4 5 6\n2.0 3D0 3 4-5 6\n3.0 4D0 3 4 5 6\n")
+    assert (table.names, table.numbers(1).tolist()) == ([], [2, 3, 4])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no rows"),
+        ("time,flux\n", "no rows"),
+        ("1,5\n2,5\n", "one number or two"),
+        ("a,b\n1,5,2,5\n1.0,2.0\n3.0,4.0\n", "line 2 has 4 cells"),
+        ("a b\n1 2\n3\n4 5\n6 7\n", "line 3 has 1 cells"),
+        ("about 1.5,2\n2.5,3\n3.5,4\n", "line 1: 'about 1.5' is not a number"),
+        ("a,b\n1,2\n#DIV/0!,3\n", "line 3: '#DIV/0!'"),
+        ('a,b\n"1,234",2\n"2,345",3\n', "thousands"),
+        ("a;b\n1.234,5;2\n", "thousands"),
+        ('a,b\n1,2\n3,"4\n5,6\n7,8\n', "line 3: a quotation mark"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_refusals_name_the_cause(read, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text).numbers(0)
+
+
+def test_gzip_and_its_limits(tmp_path, monkeypatch):
+    path = tmp_path / "table.csv.gz"
+    path.write_bytes(packed := gzip.compress(CLEAN.encode() + b"1,2\n" * 1000))
+    assert len(read_text_table(path)) == 1003
+    monkeypatch.setattr(_tables, "MAX_BYTES", 1000)
+    with pytest.raises(InputError, match="more than"):
+        read_text_table(path)
+    path.write_bytes(packed[:20])
+    with pytest.raises(InputError, match=r"table\.csv\.gz"):
+        read_text_table(path)
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.sampled_from([*'12.,;\t\n\n "#a-D(', "1.5", "a,b\n"])).map("".join), st.booleans()
+)
+def test_any_text_is_read_or_refused(tmp_path_factory, text, named):
+    path = tmp_path_factory.getbasetemp() / "fuzz.txt"
+    path.write_text(text)
+    with contextlib.suppress(InputError):
+        table = read_text_table(path, required=["a"] if named else [])
+        for column in range(table.width):
+            assert len(table.text(column)) == len(table.numbers(column)) == len(table) > 0
