@@ -2,9 +2,8 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
-
 from exosift.cli import main
+from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("quick")

@@ -1,1 +1,53 @@
-__all__: list[str] = []
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = [
+    "LARGEST_RADIUS",
+    "QUANTITIES",
+    "measure",
+    "read_frames",
+    "read_headers",
+    "render_frames",
+    "running_median",
+    "scale_light",
+]
+
+LARGEST_RADIUS: float
+QUANTITIES: list[str]
+
+def read_headers(
+    paths: Sequence[str], numbers: Sequence[str], texts: Sequence[str]
+) -> tuple[NDArray[np.float64], list[list[str]]]: ...
+def read_frames(
+    parts: Sequence[tuple[str, str | None, int, int, float]],
+    corner: tuple[int, int],
+    bad_bits: int,
+    out: NDArray[np.float32],
+) -> None: ...
+def measure(
+    frames: NDArray[np.float32],
+    positions: NDArray[np.float64],
+    radii: Sequence[float],
+    main: int,
+    annulus: Sequence[float] | None,
+    read_noise: float,
+    recenter: bool,
+) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float32]]: ...
+def scale_light(
+    frames: NDArray[np.float32],
+    positions: NDArray[np.float64],
+    factors: NDArray[np.float64],
+    out: NDArray[np.float32],
+) -> None: ...
+def running_median(values: NDArray[np.float64]) -> NDArray[np.float64]: ...
+def render_frames(
+    stars: NDArray[np.float64],
+    psf: NDArray[np.float64],
+    sky: float,
+    read_noise: float,
+    seed: int,
+    first: int,
+    out: NDArray[np.float32],
+) -> None: ...

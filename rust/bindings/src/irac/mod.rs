@@ -1,7 +1,185 @@
 //! `exosift._core.irac`.
 
+use std::path::PathBuf;
+
+use exosift_core::irac::fits::{self, Part, Value, Window};
+use exosift_core::irac::{inject, photometry, render, series};
+use numpy::{
+    IntoPyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
+    PyReadonlyArray3, PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use crate::call::{InputError, elements, run};
+
+type Frames<'py> = Bound<'py, PyArray3<f32>>;
+type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+
+/// The rows of an array with `N` columns.
+fn rows<'a, const N: usize>(array: &'a PyReadonlyArray2<f64>) -> PyResult<&'a [[f64; N]]> {
+    if array.shape()[1] != N {
+        return Err(InputError::new_err(format!(
+            "an array must have {N} columns"
+        )));
+    }
+    Ok(elements(array)?.as_chunks().0)
+}
+
+/// Lets `fill` write every element of `out`.
+fn filling(
+    out: &Frames,
+    fill: impl FnOnce(&exosift_core::Workers, &mut [f32]) -> exosift_core::Result<()> + Send,
+) -> PyResult<()> {
+    let mut view = out.try_readwrite()?;
+    elements(&view)?;
+    let pixels = view.as_slice_mut()?;
+    run(out.py(), |workers| fill(workers, pixels))
+}
+
+/// For each file: `frames, rows, columns` and then `numbers`, as one row; and its `texts`.
+#[pyfunction]
+fn read_headers<'py>(
+    py: Python<'py>,
+    paths: Vec<PathBuf>,
+    numbers: Vec<String>,
+    texts: Vec<String>,
+) -> PyResult<(Matrix<'py>, Vec<Vec<String>>)> {
+    let names = [numbers.as_slice(), &texts].concat();
+    let headers = run(py, |workers| fits::read_headers(workers, &paths, &names))?;
+    let (mut table, mut words) = (Vec::new(), Vec::new());
+    for mut header in headers {
+        let text = |value| {
+            if let Value::Text(text) = value {
+                text
+            } else {
+                String::new()
+            }
+        };
+        words.push(header.values.drain(numbers.len()..).map(text).collect());
+        table.extend(header.shape.map(|size| size as f64));
+        table.extend(header.values.iter().map(|v| v.number().unwrap_or(f64::NAN)));
+    }
+    Ok((
+        table
+            .into_pyarray(py)
+            .reshape([paths.len(), 3 + numbers.len()])?,
+        words,
+    ))
+}
+
+/// Fills `out` from `(path, mask, first frame, end frame, factor)`, starting at the pixel `corner`.
+#[pyfunction]
+fn read_frames(
+    parts: Vec<(PathBuf, Option<PathBuf>, usize, usize, f64)>,
+    corner: (u32, u32),
+    bad_bits: i32,
+    out: Frames,
+) -> PyResult<()> {
+    let part = |(path, mask, first, end, factor)| Part {
+        path,
+        mask,
+        frames: first..end,
+        factor,
+    };
+    let parts: Vec<_> = parts.into_iter().map(part).collect();
+    let (x, y) = (corner.0 as usize, corner.1 as usize);
+    let window = Window {
+        rows: y..y + out.shape()[1],
+        columns: x..x + out.shape()[2],
+    };
+    filling(&out, |workers, out| {
+        fits::read_frames(workers, &parts, &window, bad_bits, out)
+    })
+}
+
+/// The `(quantity, frame)` values, the `(frame, radius)` fluxes and the `(frame, y, x)` stamps.
+#[pyfunction]
+fn measure<'py>(
+    frames: PyReadonlyArray3<'py, f32>,
+    positions: PyReadonlyArray2<f64>,
+    radii: Vec<f64>,
+    main: usize,
+    annulus: Option<[f64; 2]>,
+    read_noise: f64,
+    recenter: bool,
+) -> PyResult<(Matrix<'py>, Matrix<'py>, Frames<'py>)> {
+    let py = frames.py();
+    let (frames, positions) = (frames.as_array(), rows(&positions)?);
+    let settings = photometry::Settings {
+        radii,
+        main,
+        annulus,
+        read_noise,
+        recenter,
+    };
+    let result = run(py, |workers| {
+        photometry::measure(workers, frames, positions, &settings)
+    })?;
+    let (count, side) = (positions.len(), photometry::STAMP);
+    Ok((
+        result.values.into_pyarray(py),
+        result
+            .fluxes
+            .into_pyarray(py)
+            .reshape([count, settings.radii.len()])?,
+        result
+            .stamps
+            .into_pyarray(py)
+            .reshape([count, side, side])?,
+    ))
+}
+
+/// Fills `out` with `frames`, their light above the background times `factors`.
+#[pyfunction]
+fn scale_light(
+    frames: PyReadonlyArray3<f32>,
+    positions: PyReadonlyArray2<f64>,
+    factors: PyReadonlyArray1<f64>,
+    out: Frames,
+) -> PyResult<()> {
+    let (frames, positions, factors) = (frames.as_array(), rows(&positions)?, elements(&factors)?);
+    filling(&out, |workers, out| {
+        inject::scale_light(workers, frames, positions, factors, out)
+    })
+}
+
+/// The median of the 15 values around each.
+#[pyfunction]
+fn running_median<'py>(values: PyReadonlyArray1<'py, f64>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (py, values) = (values.py(), elements(&values)?);
+    Ok(run(py, |workers| series::running_median(workers, values))?.into_pyarray(py))
+}
+
+/// Fills `out` with a noisy frame for each row `x, y, electrons, blur` of `stars`.
+#[pyfunction]
+fn render_frames(
+    stars: PyReadonlyArray2<f64>,
+    psf: PyReadonlyArray2<f64>,
+    sky: f32,
+    read_noise: f32,
+    seed: u64,
+    first: u64,
+    out: Frames,
+) -> PyResult<()> {
+    let camera = render::Camera {
+        psf: rows(&psf)?,
+        sky,
+        read_noise,
+        seed,
+    };
+    let stars = rows(&stars)?;
+    filling(&out, |workers, out| {
+        camera.render(workers, stars, first, out)
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("QUANTITIES", photometry::QUANTITIES)?;
+    module.add("LARGEST_RADIUS", photometry::LARGEST_RADIUS)?;
+    module.add_function(wrap_pyfunction!(read_headers, module)?)?;
+    module.add_function(wrap_pyfunction!(read_frames, module)?)?;
+    module.add_function(wrap_pyfunction!(measure, module)?)?;
+    module.add_function(wrap_pyfunction!(scale_light, module)?)?;
+    module.add_function(wrap_pyfunction!(running_median, module)?)?;
+    module.add_function(wrap_pyfunction!(render_frames, module)?)
 }

@@ -1,1 +1,10 @@
-//! Kernels that read and measure IRAC frames.
+//! Kernels that read, measure and simulate IRAC frames.
+
+mod centroid;
+pub mod fits;
+mod frame;
+pub mod inject;
+pub mod photometry;
+pub mod render;
+mod sample;
+pub mod series;

@@ -1,0 +1,57 @@
+"""Writing a visit as BCD files."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+
+from exosift._core import __version__
+from exosift._errors import InputError
+from exosift._files import PathLike, atomic
+from exosift._progress import progress
+from exosift.irac.dates import _MJD_ZERO
+from exosift.irac.signal import DAY
+from exosift.irac.visit import Visit
+
+# Any values would do for these, since readers take them from the header.
+_FLUX_CONVERSION = 0.1447
+_TDB_LESS_UTC = 67.184
+_MJD_OF_J2000 = 51_544.5
+
+
+def write_bcds(visit: Visit, folder: PathLike) -> None:
+    """Write one file for each cube, or for each frame that belongs to none."""
+    if not (visit.channel and visit.gain and visit.exposure_time and visit.frame_time):
+        raise InputError("only a visit that was read or simulated has what a BCD header needs")
+    header = fits.Header()
+    header.update(
+        CREATOR=f"exosift {__version__}",
+        INSTRUME="IRAC",
+        CHNLNUM=visit.channel,
+        OBJECT=visit.target.encode("unicode_escape").decode()[:68],
+        BUNIT="MJy/sr",
+        GAIN=visit.gain,
+        FLUXCONV=_FLUX_CONVERSION,
+        RONOISE=visit.read_noise,
+        EXPTIME=visit.exposure_time,
+        FRAMTIME=visit.frame_time,
+    )
+    to_surface_brightness = np.float32(_FLUX_CONVERSION / (visit.gain * visit.exposure_time))
+    cubes = list(pairwise([*np.flatnonzero(visit.frame <= 0).tolist(), len(visit)]))
+    for number, (start, stop) in enumerate(progress(cubes, "Writing BCD files")):
+        count, aor = stop - start, int(visit.aor[start])
+        span = (visit.time[stop - 1] - visit.time[start]) * DAY
+        period = span / (count - 1) if count > 1 else visit.frame_time
+        mjd = visit.time[start] - _MJD_ZERO - (period / 2 + _TDB_LESS_UTC) / DAY
+        seconds = round((mjd - _MJD_OF_J2000) * DAY, 3)
+        header.update(AORKEY=aor, EXPID=number, BMJD_OBS=mjd, AINTBEG=0.0, ATIMEEND=count * period)
+        header.update(UTCS_OBS=seconds, ET_OBS=seconds + _TDB_LESS_UTC)
+        for keyword, kelvin in zip(
+            ("AFPAT2B", "AFPAT2E"), visit.temperature[[start, stop - 1]], strict=True
+        ):
+            header[keyword] = kelvin if np.isfinite(kelvin) else None
+        pixels = visit.frames(start, stop) * to_surface_brightness
+        name = f"SPITZER_I{visit.channel}_{aor}_{number:04d}_0000_1_bcd.fits"
+        with atomic(Path(folder, name)) as draft:
+            fits.writeto(draft, pixels if count > 1 else pixels[0], header, output_verify="ignore")
