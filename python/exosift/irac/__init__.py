@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from exosift.irac.simulation import simulate as simulate
     from exosift.irac.simulation import simulate_calibration as simulate_calibration
     from exosift.irac.table import Photometry as Photometry
-    from exosift.irac.table import read_table as read_table
+    from exosift.irac.table import read_photometry as read_photometry
     from exosift.irac.table import write_table as write_table
     from exosift.irac.visit import Visit as Visit
 
@@ -25,7 +25,7 @@ _HOMES = {
     "XO_3B": "simulation",
     "photometry": "measurement",
     "read": "bcd_reader",
-    "read_table": "table",
+    "read_photometry": "table",
     "simulate": "simulation",
     "simulate_calibration": "simulation",
     "write_table": "table",

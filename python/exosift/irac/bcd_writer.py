@@ -29,7 +29,7 @@ def write_bcds(visit: Visit, folder: PathLike) -> None:
         CREATOR=f"exosift {__version__}",
         INSTRUME="IRAC",
         CHNLNUM=visit.channel,
-        OBJECT=visit.target.encode("unicode_escape").decode()[:68],
+        OBJECT=ascii(visit.target)[1:-1][:68],
         BUNIT="MJy/sr",
         GAIN=visit.gain,
         FLUXCONV=_FLUX_CONVERSION,

@@ -20,6 +20,10 @@ FORMAT, VERSION = "exosift-photometry", 1
 
 _SUFFIXES = (".fits", ".ecsv")
 _METADATA = "METADATA"
+_CARDS = (
+    *("format", "format_version", "channel", "radius", "radii", "annulus"),
+    *("gain", "read_noise", "exposure_time", "frame_time"),
+)
 
 
 class Photometry(QTable):  # type: ignore[misc]
@@ -98,13 +102,18 @@ def write_table(table: Any, path: PathLike) -> None:
         from astropy.io import fits
 
         rows = fits.BinTableHDU(table.as_array(), name="PHOTOMETRY")
-        # Header cards cannot hold lists, long paths or letters outside ASCII.
+        # Other programs read these cards; astropy takes a repeated one for a list.
+        for name in _CARDS:
+            for value in [] if table.meta.get(name) is None else np.ravel(table.meta[name]):
+                rows.header.append((name if len(name) <= 8 else f"HIERARCH {name}", value))
+        rows.header["TARGET"] = ascii(table.meta.get("target", ""))[1:-1][:68]
+        # Cards cannot hold nested settings or letters outside ASCII, so the whole record is JSON.
         text = json.dumps(dict(table.meta), default=lambda value: np.asarray(value).tolist())
         metadata = fits.ImageHDU(np.frombuffer(text.encode(), np.uint8), name=_METADATA)
         fits.HDUList([fits.PrimaryHDU(), rows, metadata]).writeto(draft)
 
 
-def read_table(path: PathLike) -> Photometry:
+def read_photometry(path: PathLike) -> Photometry:
     """Read a table that `write_table` wrote."""
     check_table_name(path)
     try:
