@@ -6,7 +6,12 @@ from exosift._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from exosift.irac.bcd_reader import read as read
+    from exosift.irac.comparison import compare as compare
+    from exosift.irac.fitting.result import Fit as Fit
+    from exosift.irac.fitting.run import fit as fit
     from exosift.irac.flags import Flag as Flag
+    from exosift.irac.gain_map import GainMap as GainMap
+    from exosift.irac.lightcurve import read_light_curve as read_light_curve
     from exosift.irac.measurement import photometry as photometry
     from exosift.irac.planet import Planet as Planet
     from exosift.irac.simulation import XO_3B as XO_3B
@@ -18,13 +23,18 @@ if TYPE_CHECKING:
     from exosift.irac.visit import Visit as Visit
 
 _HOMES = {
+    "Fit": "fitting.result",
     "Flag": "flags",
+    "GainMap": "gain_map",
     "Photometry": "table",
     "Planet": "planet",
     "Visit": "visit",
     "XO_3B": "simulation",
+    "compare": "comparison",
+    "fit": "fitting.run",
     "photometry": "measurement",
     "read": "bcd_reader",
+    "read_light_curve": "lightcurve",
     "read_photometry": "table",
     "simulate": "simulation",
     "simulate_calibration": "simulation",

@@ -130,6 +130,11 @@ class Planet:
             self.period, self.t0, self.rp, self.a, self.inc, self.ecc, self.w, radius
         )
 
+    @property
+    def limb_darkening(self) -> tuple[float, ...]:
+        """`u`, or typical quadratic coefficients if it is not given."""
+        return signal.TYPICAL_LIMB_DARKENING if self.u is None else self.u
+
     def eclipse_time(self, near: Any = None) -> float:
         """When mid-eclipse is seen: the first after `t0`, or the nearest to the time `near`."""
         return self.orbit.time_of("eclipse") if near is None else self._nearest("eclipse", near)
@@ -181,7 +186,7 @@ class Planet:
             harmonics=(amplitude * math.cos(offset), -amplitude * math.sin(offset))
             if amplitude
             else (),
-            u=signal.TYPICAL_LIMB_DARKENING if self.u is None else self.u,
+            u=self.limb_darkening,
             dilution=self.dilution,
             offsets=signal.exposure_samples(orbit, exposure),
         )

@@ -156,12 +156,15 @@ def system_flux(
     u: tuple[float, ...],
     dilution: float,
     offsets: Array,
+    transit_scale: float = 1.0,
     transit_shift: float = 0.0,
     eclipse_shift: float = 0.0,
 ) -> Array:
     """The flux of star, planet and neighbours, which is 1 with the planet hidden."""
     samples = time if len(offsets) == 1 else (time[:, None] + offsets).ravel()
     flux = visible(orbit, "transit", samples - transit_shift, u)
+    if transit_scale != 1:
+        flux = 1 + transit_scale * (flux - 1)
     if depth or harmonics:
         samples = samples - eclipse_shift
         angle = angle_from_eclipse(orbit, samples) if harmonics else 0.0

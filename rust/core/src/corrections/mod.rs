@@ -1,1 +1,3 @@
-//! Kernels that remove systematics from IRAC light curves.
+//! Kernels of the light-curve fit.
+
+pub mod whiten;

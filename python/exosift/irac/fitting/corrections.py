@@ -1,0 +1,262 @@
+"""Corrections of the intrapixel gain, each reduced to one form so that they can be compared.
+
+Pointing jitter inside a bin of a few minutes shows how flux follows position, and holds nothing of
+the eclipse. A correction learns from that first. What it still does not know becomes `modes` of the
+binned series, which are then fitted together with the signal.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from exosift._arrays import Array
+from exosift.irac.fitting.bins import Bins
+from exosift.irac.fitting.frames import Frames
+
+_CHUNK = 4096
+
+_POSITION_SCALE = 0.2
+"""Pixels, about the width of the peak in gain."""
+# Priors on coefficients. They are wide enough for the steepest gain of channel 1.
+_PRIOR_BY_ORDER = {1: 0.02, 2: 0.015, 3: 0.008, 4: 0.004}
+_NOISE_PIXEL_PRIOR = 0.1
+_PIXEL_PRIOR = 0.3
+_POWERS = [(order - j, j) for order in _PRIOR_BY_ORDER for j in range(order + 1)]
+
+REGRESSIONS = {
+    "quadratic": ("polynomial", ("quadratic",)),
+    "quartic": ("polynomial", ("quadratic", "quartic")),
+    "quadratic + noise pixels": ("polynomial", ("quadratic", "width")),
+    "quartic + noise pixels": ("polynomial", ("quadratic", "quartic", "width")),
+    "PLD 3×3": ("pld", ("3×3",)),
+    "PLD 5×5": ("pld", ("5×5",)),
+}
+"""Each regression's method, and its groups of features."""
+
+NEIGHBOURS = 50
+POINTS_PER_KNOT = 24
+# Keeps a smoother from explaining any pattern at no cost, which would leave its fit singular.
+SHRINKAGE = 1e-3
+MOST_MODES = 40
+_SMOOTHER_POINTS = 2000
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The binned flux under one correction."""
+
+    method: str
+    name: str
+    bin_size: int
+    """The frames averaged before the correction is learned."""
+    flux: Array
+    """Relative flux less 1, by bin and aperture."""
+    modes: Array
+    """By bin and mode: what the correction may have left, at 1σ."""
+    gain: Callable[[int, Array, Array], Array]
+    """Each frame's gain less 1, from the aperture, the modes' amplitudes and the frames' flux
+    with signal and baseline removed."""
+
+
+def uncorrected(flux: Array, bins: Bins) -> Reduction:
+    """No correction, for a flux that is already calibrated."""
+    modes = np.empty((len(bins), 0))
+    return Reduction("none", "none", 1, bins.mean(flux), modes, lambda _, __, frames: 0 * frames)
+
+
+class Features:
+    """Regressors in units of their prior. None changes when the star dims."""
+
+    def __init__(self, frames: Frames, names: Sequence[str]) -> None:
+        self._frames = frames
+        self._groups = list(dict.fromkeys(g for name in names for g in REGRESSIONS[name][1]))
+        self._centre = frames.x.mean(), frames.y.mean()
+        self._typical_width = 1 if frames.noise_pixels is None else frames.noise_pixels.mean()
+        sizes = [len(self._group(group, slice(1))) for group in self._groups]
+        self._places = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+
+    def places(self, name: str) -> Array:
+        """The columns that one regression uses."""
+        return np.concatenate([self._places[self._groups.index(g)] for g in REGRESSIONS[name][1]])
+
+    def __call__(self, part: slice) -> Array:
+        """By feature and frame."""
+        return np.concatenate([self._group(group, part) for group in self._groups])
+
+    def _group(self, group: str, part: slice) -> Array:
+        frames = self._frames
+        if group == "width":
+            assert frames.noise_pixels is not None
+            change = np.log(frames.noise_pixels[part] / self._typical_width)
+            return _NOISE_PIXEL_PRIOR * np.stack([change, change * change])
+        if group in ("3×3", "5×5"):
+            assert frames.table_pixels is not None
+            box = slice(1, 4) if group == "3×3" else slice(5)
+            pixels = frames.table_pixels[frames.rows[part], box, box]
+            pixels = pixels.reshape(len(pixels), -1).T.astype(float)
+            return pixels * (_PIXEL_PRIOR / pixels.sum(axis=0))
+        x, y = (
+            np.vander((values[part] - centre) / _POSITION_SCALE, 5, increasing=True).T
+            for values, centre in zip((frames.x, frames.y), self._centre, strict=True)
+        )
+        powers = _POWERS[:5] if group == "quadratic" else _POWERS[5:]
+        return np.stack([_PRIOR_BY_ORDER[i + j] * x[i] * y[j] for i, j in powers])
+
+
+def regression_names(frames: Frames, method: str) -> list[str]:
+    """The regressions of a method, or all for `auto`, that the table has the columns for."""
+    return [
+        name
+        for name, (family, groups) in REGRESSIONS.items()
+        if method in ("auto", family)
+        and (frames.noise_pixels is not None or "width" not in groups)
+        and (frames.table_pixels is not None or family != "pld")
+    ]
+
+
+def bin_sizes(bins: Bins) -> list[int]:
+    """From single frames, whose features are noisiest, to whole bins, which hide the jitter."""
+    whole = int(bins.counts.max())
+    sizes = [4**power for power in range(12) if 2 * 4**power < whole]
+    return [*sizes[-4:], whole]
+
+
+def _chunks(bins: Bins) -> Iterator[tuple[slice, Bins]]:
+    """Runs of whole bins that are short enough for their features to stay in the cache."""
+    firsts = np.flatnonzero(np.diff(bins.starts // _CHUNK, prepend=-1))
+    for first, end in zip(firsts, [*firsts[1:], len(bins)], strict=True):
+        start, stop = bins.edges[first], bins.edges[end]
+        yield slice(start, stop), Bins(bins.starts[first:end] - start, stop - start)
+
+
+def regressions(
+    frames: Frames, flux: Array, bins: Bins, noise: float, names: list[str], sizes: list[int]
+) -> list[Reduction]:
+    """Linear corrections, each learned at each bin size. `noise` is that of one frame."""
+    features = Features(frames, names)
+    means, moments = [], dict.fromkeys(sizes, 0.0)
+    for part, local in _chunks(bins):
+        columns = np.column_stack([features(part).T, flux[part]])
+        means.append(local.mean(columns))
+        columns -= local.spread(means[-1])
+        for size in sizes:
+            if size == 1:
+                moments[size] += columns.T @ columns
+            elif size < local.counts.max():
+                small, _ = local.split(size)
+                weighted = small.mean(columns) * np.sqrt(small.counts)[:, None]
+                moments[size] += weighted.T @ weighted
+    binned, binned_flux = np.split(np.concatenate(means), [-flux.shape[1]], axis=1)
+    binned = binned - np.average(binned, axis=0, weights=bins.counts)
+
+    def gain(
+        places: Array, learned: Array, spread: Array, aperture: int, fitted: Array, _: Any
+    ) -> Array:
+        coefficients = learned[:, aperture] + spread @ fitted
+        return np.concatenate([coefficients @ features(part)[places] for part, _ in _chunks(bins)])
+
+    reductions = []
+    for name in names:
+        places = features.places(name)
+        for size in sizes:
+            within = moments[size] / noise**2 + np.eye(columns.shape[1])
+            spread = np.linalg.inv(np.linalg.cholesky(within[np.ix_(places, places)])).T
+            learned = spread @ (spread.T @ within[places, -flux.shape[1] :])
+            reductions.append(
+                Reduction(
+                    REGRESSIONS[name][0],
+                    name,
+                    size,
+                    binned_flux - binned[:, places] @ learned,
+                    binned[:, places] @ spread,
+                    partial(gain, places, learned, spread),
+                )
+            )
+    return reductions
+
+
+def bliss_matrix(position: Array, counts: Array) -> Any:
+    """BLISS: the mean of the points nearest to each knot, interpolated bilinearly between knots.
+
+    The grid is the finest that leaves enough points for a knot. Empty knots get no weight.
+    """
+    from scipy.sparse import csr_array
+    from scipy.sparse.linalg import aslinearoperator
+
+    spacing, corner = 0.004, position.min(axis=0)
+    while True:
+        grid = (position - corner) / spacing
+        stride = np.array([int(grid[:, 1].max()) + 3, 1])
+        knots, nearest = np.unique(np.rint(grid).astype(int) @ stride, return_inverse=True)
+        if len(knots) <= max(4, len(grid) / POINTS_PER_KNOT):
+            break
+        spacing *= 1.25
+    points = np.arange(len(grid))
+    pooling = csr_array((counts / np.bincount(nearest, counts)[nearest], (nearest, points)))
+    around = np.floor(grid).astype(int)[:, None] + [[0, 0], [0, 1], [1, 0], [1, 1]]
+    found = np.searchsorted(knots, around @ stride).clip(max=len(knots) - 1)
+    weights = (1 - np.abs(around - grid[:, None])).prod(axis=2) * (knots[found] == around @ stride)
+    return aslinearoperator(_normalised_rows(found, weights, len(knots))) @ aslinearoperator(
+        pooling
+    )
+
+
+def kernel_matrix(position: Array, counts: Array) -> Any:
+    """Kernel regression: a Gaussian mean of each point's nearest neighbours, without the point.
+
+    The Gaussian's width along each axis is the neighbours' own spread.
+    """
+    from scipy.spatial import KDTree
+
+    count = min(NEIGHBOURS, len(position) // 4)
+    found = KDTree(position, balanced_tree=False).query(position, count + 1)[1]
+    exponent = np.zeros(found.shape)
+    for axis in position.T:
+        distance = axis[found] - axis[:, None]
+        exponent += distance**2 / (2 * distance.var(axis=1, keepdims=True) + 1e-30)
+    # Coincident points come in any order, so the point itself is not always the first.
+    exponent[found == np.arange(len(found))[:, None]] = np.inf
+    weights = np.exp(exponent.min(axis=1, keepdims=True) - exponent) * counts[found]
+    return _normalised_rows(found, weights, len(position))
+
+
+def _normalised_rows(columns: Array, weights: Array, width: int) -> Any:
+    from scipy.sparse import csr_array
+
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    edges = np.arange(len(columns) + 1) * columns.shape[1]
+    return csr_array((shares.ravel(), columns.ravel(), edges), (len(columns), width))
+
+
+def smoother(
+    method: str, frames: Frames, flux: Array, bins: Bins, noise: float, size: int | None
+) -> Reduction:
+    """BLISS or kernel regression, whose model is that flux less smoothed flux is white noise."""
+    size = size or max(1, round(len(frames) / max(_SMOOTHER_POINTS, 6 * len(bins))))
+    points, parents = bins.split(size)
+    axes = [frames.x, frames.y]
+    if method == "kernel" and frames.noise_pixels is not None:
+        axes.append(np.sqrt(frames.noise_pixels))
+    position = points.mean(np.stack(axes, axis=1))
+    smooth = (bliss_matrix if method == "bliss" else kernel_matrix)(position, points.counts)
+
+    to_bins, binned = parents.weighted(points.counts.astype(float)), bins.mean(flux)
+    jitter = points.mean(flux) - parents.spread(binned)
+    between_bins = to_bins @ (smooth @ parents.spread(np.eye(len(bins))))
+    surviving = np.eye(len(bins)) - (1 - SHRINKAGE) * between_bins
+    corrected = binned - np.linalg.solve(surviving, to_bins @ (smooth @ jitter))
+    # The patterns that the smoother nearly removes are those that the data cannot tell from gain.
+    root = np.sqrt(bins.counts)[:, None]
+    scaled = surviving * root / root.T
+    power, patterns = np.linalg.eigh(scaled.T @ scaled)
+    kept = np.flatnonzero(power[:MOST_MODES] < 1)
+    modes = noise / root * patterns[:, kept] * np.sqrt(1 / power[kept].clip(1e-12) - 1)
+
+    def gain(_: int, __: Array, residual: Array) -> Array:
+        return points.spread(smooth @ points.mean(residual))
+
+    name = {"bliss": "BLISS", "kernel": "kernel regression"}[method]
+    return Reduction(method, name, size, corrected, modes, gain)

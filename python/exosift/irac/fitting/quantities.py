@@ -1,0 +1,62 @@
+"""What astronomers quote, from the parameters that are fitted."""
+
+import math
+
+import numpy as np
+
+from exosift._arrays import Array
+from exosift.irac import signal
+from exosift.irac.fitting.events import HARMONICS, SignalModel, during
+
+WAVELENGTHS = {1: 3.55, 2: 4.49, 3: 5.73, 4: 7.87}
+"""Of IRAC's channels, in micrometres."""
+
+_SECOND_RADIATION_CONSTANT = 14_387.769
+"""hc/k, in micrometre kelvins."""
+_ANGLES = np.radians(np.arange(-180, 180, 2.0))
+
+
+def derive(
+    model: SignalModel, draws: dict[str, Array], channel: int | None, random: np.random.Generator
+) -> dict[str, Array]:
+    """The draws of the parameters, and of each quantity that follows from them.
+
+    The first draw is the best fit.
+    """
+    planet, found = model.planet, dict(draws)
+    count = len(next(iter(draws.values())))
+    best = {name: float(values[0]) for name, values in draws.items()}
+    for event in model.events:
+        nodes = model.nodes[during(model.orbit(model.start), event, model.nodes)]
+        near = float(nodes[len(nodes) // 2]) if len(nodes) else 0.0
+        time = np.full(count, centre := model.event_time(event, best, near))
+        for name, parameter in model.parameters.items():
+            moved = model.event_time(event, best | {name: best[name] + parameter.step}, near)
+            time += (moved - centre) / parameter.step * (draws[name] - best[name])
+        found[f"{event}_time"] = model.epoch + time
+        found[f"{event}_delay"] = time - model.event_time(event, model.start, near)
+    if HARMONICS[0] in draws:
+        harmonics = [draws[name] for name in HARMONICS]
+        curves = signal.planet_flux(_ANGLES[:, None], draws["depth"], harmonics)
+        found["phase_amplitude"] = np.ptp(curves, axis=0) / 2
+        found["nightside_flux"] = curves[0]
+        offset = -np.degrees(_peak(curves))
+        found["phase_offset"] = offset[0] + (offset - offset[0] + 180) % 360 - 180
+    if "depth" in draws and planet.star_temperature and channel in WAVELENGTHS:
+        star = random.normal(planet.star_temperature, planet.star_temperature_error, count)
+        star[0] = planet.star_temperature
+        area = draws.get("transit_depth", planet.rp**2)
+        scale = _SECOND_RADIATION_CONSTANT / WAVELENGTHS[channel]
+        brightness = (draws["depth"] / area).clip(1e-300) / np.expm1(scale / star.clip(100))
+        found["brightness_temperature"] = scale / np.log1p(1 / brightness) * (draws["depth"] > 0)
+    if "t0" in found:
+        found["t0"] = model.epoch + found["t0"]
+    return {name: values for name, values in found.items() if not name.endswith("_shift")}
+
+
+def _peak(curves: Array) -> Array:
+    """The angle of each curve's maximum, from a parabola through the three highest samples."""
+    top, each = curves.argmax(axis=0), np.arange(curves.shape[1])
+    before, at, after = (curves[(top + step) % len(_ANGLES), each] for step in (-1, 0, 1))
+    fraction = (before - after) / (2 * np.minimum(before - 2 * at + after, -1e-300))
+    return _ANGLES[top] + fraction * 2 * math.pi / len(_ANGLES)
