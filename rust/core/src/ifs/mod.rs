@@ -1,1 +1,15 @@
 //! Kernels that find planets in integral-field cubes.
+
+pub mod blobs;
+pub mod correlate;
+pub mod exposure;
+pub mod high_pass;
+pub mod median;
+pub mod render;
+pub mod residuals;
+pub mod snr;
+pub mod stack;
+pub mod star;
+pub mod stim;
+mod tiles;
+pub mod warp;

@@ -1,0 +1,102 @@
+"""A candidate's position, velocity, contrast and spectrum, with their errors."""
+
+from typing import TYPE_CHECKING
+
+import astropy.units as u
+import numpy as np
+
+from exosift._arrays import Array
+from exosift.ifs import peaks
+from exosift.ifs.detector import Candidate
+
+if TYPE_CHECKING:
+    from exosift.ifs.matched import MatchedFilter
+
+
+def characterise(
+    search: "MatchedFilter",
+    bank: int,
+    scores: Array,
+    scatter: Array,
+    x: float,
+    y: float,
+    *,
+    fixed: bool,
+) -> Candidate:
+    """Measure the source near `(x, y)`, or exactly there if `fixed`, with one template.
+
+    `scores` and `scatter` are that template's `(y, x, velocity)` S/N and calibration. The errors are
+    those of maximum likelihood, from the curvature of a noiseless planet's peak.
+    """
+    stack, template, grid = search.stack, search.templates[bank], search.velocities
+    column, row = round(x), round(y)
+    nearest = int(peaks.value_at(scores, x, y).argmax())
+    if not fixed:
+        # The calibration's own slope would pull the peak, so the position is from formal scores.
+        x, y = peaks.refine(scores[:, :, nearest] * scatter[:, :, nearest], column, row)
+    curve = peaks.value_at(scores, x, y)
+    velocity = peaks.vertex(grid, curve)
+
+    step = 0.1 * search.observation.resolution
+    spectra = search.contrast_spectra(template, velocity + np.array([0, -step, step]))
+    filters, spectrum = search.whitener.filters(spectra), search.whitener.visible(spectra[:1])[0]
+    noise, scale = search.noise(filters[:1])[:, :, 0], float(scatter[row, column, nearest])
+    sums = peaks.value_at(stack.scores, x, y)
+    response = stack.response(stack.source(x, y))
+    model = search.signal(spectrum, response, filters[:1])[:, :, 0] / noise
+    score = float(sums @ filters[0] / peaks.value_at(noise, x, y)) / scale
+    contrast_error = scale / max(float(peaks.value_at(model, x, y)), 1e-300)
+    contrast = score * contrast_error
+
+    gain = stack.channel_weight * peaks.value_at(np.moveaxis(response, 0, -1), x, y)[stack.band]
+    gain = np.where(gain > 0, gain, np.nan)
+    variance = (
+        stack.channel_weight
+        * np.abs(peaks.value_at(np.moveaxis(stack.variance, 0, -1), x, y))[stack.band]
+    )
+    extracted = [
+        search.observation.used_wavelength,
+        sums / gain,
+        scale * np.sqrt(variance) / gain,
+        contrast * spectrum,
+    ]
+
+    errors = np.full(3, np.nan)
+    if score > 0 and not fixed:
+        top = peaks.refine(model, column, row)
+        errors[:2] = np.sqrt(search.roughness) / (score * _bends(model, *top))
+        # The star's glare and the field's edge skew even a noiseless peak.
+        x, y = 2 * x - top[0], 2 * y - top[1]
+    if score > 0 and grid.min() < velocity < grid.max():
+        vectors = search.whitener.unit_vectors(filters)
+        errors[2] = 2 * step / (score * np.linalg.norm(vectors[2] - vectors[1]) + 1e-300)
+    columns = {
+        "x_error": errors[0],
+        "y_error": errors[1],
+        "velocity_error": errors[2] * u.km / u.s,
+        "contrast": contrast,
+        "contrast_error": contrast_error,
+        "delta_mag": (-2.5 * np.log10(contrast) if contrast > 0 else np.nan) * u.mag,
+        "delta_mag_error": (2.5 / np.log(10) / score if contrast > 0 else np.nan) * u.mag,
+        "template": template.name,
+    }
+    return Candidate(
+        x,
+        y,
+        score,
+        velocity,
+        columns=columns,
+        curve=curve.astype(float),
+        spectrum=np.array(extracted),
+    )
+
+
+def _bends(image: Array, x: float, y: float) -> Array:
+    """The downward curvature of a peak along x and y, as a share of its height; NaN if it is none."""
+    step, top = 0.25, peaks.value_at(image, x, y)
+    sides = [
+        peaks.value_at(image, x - dx, y - dy) + peaks.value_at(image, x + dx, y + dy)
+        for dx, dy in step * np.eye(2)
+    ]
+    bends = (2 * top - np.array(sides)) / (step**2 * top + 1e-300)
+    return np.where(bends > 0, bends, np.nan)

@@ -1,0 +1,222 @@
+"""All exposures as one cube on the sky: starlight removed, weighted, and filtered with the PSF."""
+
+from functools import cached_property
+
+import numpy as np
+
+from exosift._arrays import SPEED_OF_LIGHT, Array
+from exosift._core import ifs as kernels
+from exosift._errors import InputError
+from exosift.ifs._blas import single_blas_thread
+from exosift.ifs.maps import median_frame
+from exosift.ifs.observation import Observation
+from exosift.ifs.rotation import distances, frame_center, move
+from exosift.ifs.starlight import StarlightFitter, no_starlight
+from exosift.ifs.wavelengths import resample
+
+_KERNEL_RADIUS = 1.9
+"""In FWHM: the core and the first ring."""
+_LARGEST_EXPOSURE = 1_500_000_000
+"""Samples. The search holds three arrays of this size."""
+_LEAST_COVERAGE = 0.02
+
+
+class Stack:
+    """The sufficient statistics for a planet anywhere in the field.
+
+    A planet at `p` whose ratio to the star is `q[channel]` adds, at every pixel,
+    `q · channel_weight · response(p)[band]` to `scores`, whose noise has the variance
+    `channel_weight · variance[band]`.
+    """
+
+    scores: Array
+    """`(y, x, channel)`."""
+    variance: Array
+    """`(band, y, x)`."""
+    channel_weight: Array
+    """It sums to 1 in each band."""
+    star: Array
+    """The star's mean spectrum."""
+    covered: Array
+    """`(y, x)`: whether any exposure saw the pixel."""
+
+    def __init__(self, observation: Observation) -> None:
+        self.observation, self.fitter = observation, StarlightFitter(observation)
+        self.band = self.fitter.band
+        height, width = self.shape = observation.shape[2:]
+        if len(self.band) * height * width > _LARGEST_EXPOSURE:
+            raise InputError(
+                f"an exposure has over {_LARGEST_EXPOSURE:,} samples; crop the field or mask channels"
+            )
+        with single_blas_thread():
+            sums, image = self._accumulate()
+        del self.fitter.residuals
+        self._reach = min(int(_KERNEL_RADIUS * observation.fwhm + 0.5), max(self.shape))
+        self._size = tuple(_fast_length(side + self._reach) for side in self.shape)
+        self.set_star_image(image)
+        core = slice(max(self.shape) - self._reach, max(self.shape) + self._reach + 1)
+        self._kernel = self.psf[:, core, core] * (
+            distances((2 * self._reach + 1,) * 2, (self._reach,) * 2) <= self._reach + 0.3
+        )
+        self._kernel_transform = self._transform(self._kernel)
+
+        # The star's spectrum is measured from the same data. Fitting its error in each channel
+        # removes that noise, and with it the part of a planet that looks like the starlight.
+        starlight = np.nan_to_num(
+            image if observation.star_spectrum is None else self._ring_medians(image)
+        )
+        self._ghost = self._information * starlight
+        total = np.sum(self._ghost * starlight, axis=(1, 2), keepdims=True)
+        inverse = np.divide(1, total, out=np.zeros_like(total), where=total > 0)
+        self._probe = starlight * inverse
+        self._filtered_ghost = self._filter(self._ghost)
+        self._plain_variance = self._filter(self._information, self._transform(self._kernel**2))
+        self.variance = np.maximum(
+            self._plain_variance - self._filtered_ghost**2 * inverse,
+            1e-3 * np.abs(self._plain_variance),
+        )
+        scores = np.empty((height * width, sums.shape[0] * kernels.BLOCK), np.float32)
+        arrays = (
+            np.ascontiguousarray(a, np.float32) for a in (self._kernel, self._probe, self._ghost)
+        )
+        kernels.filter_stack(
+            sums,
+            self.band[:: kernels.BLOCK].tolist(),
+            next(arrays),
+            next(arrays),
+            next(arrays),
+            scores,
+        )
+        self.scores = scores.reshape(height, width, -1)[:, :, : len(self.band)]
+
+    def _accumulate(self) -> tuple[Array, Array]:
+        observation, fitter = self.observation, self.fitter
+        layout = (-(-len(self.band) // kernels.BLOCK), self.shape[0] * self.shape[1], kernels.BLOCK)
+        total = np.zeros(layout, np.float32)
+        information, image, image_weight = np.zeros((3, fitter.bands, *self.shape))
+        channel_weight, star, count = (
+            np.zeros(len(self.band)),
+            np.zeros(len(self.band)),
+            np.zeros(len(self.band)),
+        )
+        epochs = observation.epochs()
+        for epoch in epochs:
+            sums = total if len(epochs) == 1 else np.zeros(layout, np.float32)
+            pending: list[tuple[Array, float, float]] = []
+            for index, spectrum in fitter.each(epoch, "Subtracting starlight"):
+                angle = observation.angles[index]
+                by_pixel, by_channel = fitter.residuals.add_to(sums, angle, observation.center)
+                information += by_pixel.reshape(information.shape)
+                channel_weight += by_channel
+                star += spectrum
+                count += spectrum > 0
+                pending.append((fitter.image(), angle, float(by_channel.sum())))
+                if len(pending) * image.size > 1 << 22:
+                    self._add_images(pending, image, image_weight)
+            self._add_images(pending, image, image_weight)
+            if sums is not total:
+                velocity = observation.barycentric_velocity
+                self._add_shifted(sums, velocity[epoch].mean() - velocity.mean(), total)
+        if not count.any():
+            raise no_starlight()
+        if not information.any():
+            raise InputError(
+                "the cube has no noise to weight by: every spaxel is constant or missing"
+            )
+        self.star = star / np.maximum(count, 1)
+        self.channel_weight = (
+            channel_weight / np.maximum(fitter.band_sums(channel_weight), 1e-300)[self.band]
+        )
+        self._information = information
+        seen = image_weight.sum(axis=0)
+        self.covered = (seen > _LEAST_COVERAGE * seen.max()) & (information.sum(axis=0) > 0)
+        return total, np.divide(
+            image, image_weight, out=np.full_like(image, np.nan), where=image_weight > 0
+        )
+
+    def _add_images(
+        self, pending: list[tuple[Array, float, float]], image: Array, image_weight: Array
+    ) -> None:
+        if pending:
+            images, angles, weights = zip(*pending, strict=True)
+            turned = move(images, angles, self.observation.center, self.observation.center)
+            present = np.isfinite(turned)
+            image += np.tensordot(np.float32(weights), np.where(present, turned, 0), 1)
+            image_weight += np.tensordot(np.float32(weights), present, 1)
+            pending.clear()
+
+    def _add_shifted(self, sums: Array, velocity: float, total: Array) -> None:
+        """Add one epoch's sums, with the planet's lines moved to where the mean epoch has them."""
+        wavelength = self.observation.used_wavelength
+        index = np.arange(total.shape[0] * kernels.BLOCK)
+        places = np.interp(
+            wavelength / (1 + velocity / SPEED_OF_LIGHT), wavelength, index[: len(wavelength)]
+        )
+        places = np.r_[places, index[len(wavelength) :]]
+        for start in range(0, total.shape[1], 1024):
+            part = slice(start, start + 1024)
+            spectra = resample(sums[:, part].swapaxes(1, 2).reshape(len(index), -1), places)
+            total[:, part] += spectra.reshape(len(total), kernels.BLOCK, -1).swapaxes(1, 2)
+
+    def _ring_medians(self, image: Array) -> Array:
+        """The starlight without any companion, which may outshine a star that is out of the field."""
+        rings = np.rint(distances(self.shape, self.observation.center)).astype(int)
+        smooth = np.empty_like(image)
+        for ring in np.unique(rings):
+            smooth[:, rings == ring] = median_frame(image[:, rings == ring].T)[:, None]
+        return smooth
+
+    def set_star_image(self, image: Array) -> None:
+        """Take the PSF from this `(band, y, x)` image of the star on the sky."""
+        self.star_image = image
+        psf = self.fitter.psf(image, max(self.shape))
+        # Sharing a turned pixel among its four neighbours blurs a planet, but not the star.
+        blur = np.mean(self.observation.angles % 90 != 0) / 12
+        for axis in (1, 2):
+            psf = psf + blur * (np.roll(psf, 1, axis) + np.roll(psf, -1, axis) - 2 * psf)
+        self.psf = psf
+
+    def _transform(self, kernel: Array) -> Array:
+        return np.fft.rfft2(kernel[:, ::-1, ::-1], self._size)
+
+    def _filter(self, images: Array, transform: Array | None = None) -> Array:
+        product = np.fft.rfft2(images, self._size) * (
+            self._kernel_transform if transform is None else transform
+        )
+        return np.fft.irfft2(product, self._size)[:, self._reach :, self._reach :][
+            :, : self.shape[0], : self.shape[1]
+        ]
+
+    def source(self, x: float, y: float) -> Array:
+        """The `(band, y, x)` image of a point source."""
+        return np.nan_to_num(
+            move([self.psf], 0, frame_center(self.psf.shape), (x, y), shape=self.shape)[0]
+        )
+
+    def response(self, source: Array) -> Array:
+        """What a `(band, y, x)` image on the sky puts into the scores."""
+        weighted = self._information * source
+        lost = np.sum(self._probe * weighted, axis=(1, 2), keepdims=True)
+        return self._filter(weighted) - lost * self._filtered_ghost
+
+    @cached_property
+    def own_response(self) -> Array:
+        """At each pixel, the response to a point source at that pixel."""
+        size, reach = (2 * max(self.shape) + 1,) * 2, max(self.shape)
+        size = (_fast_length(size[0]),) * 2
+        product = np.fft.rfft2(self._probe * self._information, size) * np.fft.rfft2(
+            self.psf[:, ::-1, ::-1], size
+        )
+        lost = np.fft.irfft2(product, size)[:, reach:, reach:][:, : self.shape[0], : self.shape[1]]
+        return self._plain_variance - lost * self._filtered_ghost
+
+    def add(self, spectrum: Array, response: Array) -> None:
+        """Add a source whose ratio to the star is `spectrum` to the scores."""
+        weighted = (spectrum * self.channel_weight).astype(np.float32)
+        edges = np.searchsorted(self.band, np.arange(len(response) + 1))
+        for image, start, stop in zip(response.astype(np.float32), edges, edges[1:], strict=False):
+            self.scores[:, :, start:stop] += image[:, :, None] * weighted[start:stop]
+
+
+def _fast_length(least: int) -> int:
+    return min(base << max(0, (-(-least // base) - 1).bit_length()) for base in (2, 3, 5, 9, 15))

@@ -1,0 +1,85 @@
+"""The Earth's carbon dioxide bands, from their spectroscopic constants, and wavelength offsets."""
+
+from functools import cache
+
+import numpy as np
+
+from exosift._arrays import SPEED_OF_LIGHT, Array
+from exosift.ifs.correlation import HighPass
+from exosift.ifs.observation import Observation
+from exosift.ifs.template import Template
+
+_GROUND_STATE_B = 0.390219
+# The origin and upper rotational constant in cm⁻¹, and the peak optical depth at the zenith.
+_CARBON_DIOXIDE = (
+    (4853.623, 0.388197, 7.0),
+    (4977.835, 0.386534, 30.0),
+    (5099.660, 0.387499, 9.0),
+    (6227.917, 0.386711, 0.9),
+    (6347.851, 0.386455, 0.9),
+)
+_KT = 175.0
+"""250 K, in cm⁻¹."""
+_LINE_WIDTH = 0.035
+_BANDS = ((1.565, 1.615), (1.995, 2.085))
+_LARGEST_OFFSET = 6
+"""In channels."""
+
+
+@cache
+def carbon_dioxide_depth() -> tuple[Array, Array]:
+    """Rising vacuum wavelengths in µm, and the optical depth of the bands at 1.6 and 2.0 µm."""
+    wavenumber = np.arange(6450, 4750, -0.02)
+    depth = np.zeros_like(wavenumber)
+    lower = np.r_[np.arange(2, 70, 2), np.arange(0, 70, 2)]
+    upper = lower + np.repeat([-1, 1], [34, 35])
+    energy = _GROUND_STATE_B * lower * (lower + 1)
+    strength = np.maximum(lower, upper) * np.exp(-energy / _KT)
+    for origin, upper_b, peak in _CARBON_DIOXIDE:
+        near = np.abs(wavenumber - origin) < 80
+        offsets = wavenumber[near, None] - (origin + upper_b * upper * (upper + 1) - energy)
+        depth[near] += (
+            peak / strength.max() * np.sum(strength / (1 + (offsets / _LINE_WIDTH) ** 2), axis=1)
+        )
+    return 1e4 / wavenumber, depth
+
+
+def _built_in() -> Template:
+    wavelength, depth = carbon_dioxide_depth()
+    return Template(wavelength, np.exp(-depth), name="carbon dioxide bands")
+
+
+def best_shift(spectra: Array, shifted: Array, shifts: Array) -> tuple[Array, Array]:
+    """For each of `spectra`, the shift whose row of `shifted` it matches best, and the correlation."""
+    norms = np.outer(np.linalg.norm(spectra, axis=1), np.linalg.norm(shifted, axis=1))
+    match = spectra @ shifted.T / (norms + 1e-300)
+    return shifts[match.argmax(axis=1)], match.max(axis=1)
+
+
+def wavelength_offset(
+    observation: Observation, star: Array, telluric: Template | None
+) -> float | None:
+    """Channels to add to the wavelengths so that the telluric lines in `star` fall in place.
+
+    Without a `telluric` transmission, only the carbon dioxide bands are used. None means that the
+    lines are not seen.
+    """
+    wavelength, power = (
+        observation.used_wavelength,
+        observation.resolving_power[observation.channels],
+    )
+    used = star > 0
+    if telluric is None:
+        telluric = _built_in()
+        used &= np.any([(wavelength > low) & (wavelength < high) for low, high in _BANDS], axis=0)
+    if used.sum() < 60:
+        return None
+    step = np.gradient(wavelength)[used]
+    shifts = np.linspace(-_LARGEST_OFFSET, _LARGEST_OFFSET, 100 * _LARGEST_OFFSET + 1)
+    velocity = SPEED_OF_LIGHT * np.median(step / wavelength[used])
+    high_pass = HighPass(observation.channels[used])
+    model = telluric.sample(wavelength[used], power[used], -shifts * velocity)
+    logarithms = np.log(np.maximum(np.vstack([star[used] / np.median(star[used]), model]), 0.02))
+    filtered = high_pass.of_spectra(logarithms)
+    shift, match = best_shift(filtered[:1], filtered[1:], shifts)
+    return float(shift[0]) if match[0] > 0.85 and abs(shift[0]) < _LARGEST_OFFSET else None

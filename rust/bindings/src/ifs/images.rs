@@ -1,0 +1,137 @@
+//! Kernels on images and maps.
+
+use exosift_core::ifs::{blobs, median, snr, stim as stim_kernel, warp as warp_kernel};
+use numpy::{
+    Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn,
+    PyReadwriteArray4, PyReadwriteArrayDyn, PyUntypedArrayMethods,
+};
+use pyo3::prelude::*;
+use warp_kernel::{Method, Motion};
+
+use super::view::{AnyArray, check, exposures};
+use crate::call::{elements, run};
+
+/// `motions` has rows of angle, from x, from y, to x and to y.
+#[pyfunction]
+fn warp(
+    py: Python,
+    cubes: Vec<AnyArray>,
+    motions: PyReadonlyArray2<f64>,
+    method: &str,
+    mut out: PyReadwriteArray4<f32>,
+) -> PyResult<()> {
+    let cubes = exposures(&cubes, &[])?;
+    let method = match method {
+        "fft" => Method::Fourier,
+        "lanczos4" => Method::Lanczos4,
+        "bicubic" => Method::Bicubic,
+        "bilinear" => Method::Bilinear,
+        _ => return check(false, "unknown method"),
+    };
+    let rows = elements(&motions)?.as_chunks::<5>().0.iter();
+    let motions: Vec<_> = rows
+        .map(|&[angle, a, b, c, d]| Motion {
+            angle,
+            from: [a, b],
+            to: [c, d],
+        })
+        .collect();
+    check(motions.len() == cubes.len(), "each cube needs one motion")?;
+    check(
+        out.is_c_contiguous() && out.shape()[..2] == [cubes.len(), cubes[0].shape[0]],
+        "the output does not match",
+    )?;
+    let out = out.as_array_mut();
+    run(py, |workers| {
+        warp_kernel::warp(workers, &cubes, &motions, method, out)
+    })
+}
+
+type Planes<'py, T> = (PyReadonlyArrayDyn<'py, T>, PyReadwriteArrayDyn<'py, T>);
+
+fn slices<'a, T: Element>((cube, out): &'a mut Planes<T>) -> PyResult<(&'a [T], &'a mut [T])> {
+    Ok((elements(cube)?, out.as_slice_mut()?))
+}
+
+/// `out` takes the ratio, the mean and the count, in the cube's own precision.
+#[pyfunction]
+fn stim(py: Python, cube: AnyArray, out: AnyArray) -> PyResult<()> {
+    check(
+        !cube.is_empty() && cube.ndim() > 0 && out.len() * cube.shape()[0] == 3 * cube.len(),
+        "the output does not match",
+    )?;
+    if let Ok(single) = cube.extract::<PyReadonlyArrayDyn<f32>>() {
+        let mut arrays = (single, out.extract()?);
+        let (cube, out) = slices(&mut arrays)?;
+        return run(py, |workers| stim_kernel::stim(workers, cube, out));
+    }
+    let mut arrays: Planes<f64> = (cube.extract()?, out.extract()?);
+    let (cube, out) = slices(&mut arrays)?;
+    run(py, |workers| stim_kernel::stim(workers, cube, out))
+}
+
+/// The median along the first axis, flattened.
+#[pyfunction]
+fn column_medians<'py>(
+    py: Python<'py>,
+    values: PyReadonlyArrayDyn<f32>,
+) -> PyResult<Bound<'py, PyArray1<f32>>> {
+    let mut out = vec![0.0; values.shape().iter().skip(1).product()];
+    let values = elements(&values)?;
+    run(py, |workers| {
+        median::column_medians(workers, values, &mut out)
+    })?;
+    Ok(out.into_pyarray(py))
+}
+
+/// The S/N map, flattened.
+#[pyfunction]
+fn snr_map<'py>(
+    py: Python<'py>,
+    frame: PyReadonlyArray2<f64>,
+    fwhm: f64,
+    center: (f64, f64),
+    sources: PyReadonlyArray2<f64>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let geometry = snr::Geometry {
+        fwhm,
+        center,
+        sources: elements(&sources)?.as_chunks().0,
+    };
+    let (width, frame) = (frame.shape()[1], elements(&frame)?);
+    let mut out = vec![0.0; frame.len()];
+    run(py, |workers| {
+        snr::snr_map(workers, frame, width, &geometry, &mut out)
+    })?;
+    Ok(out.into_pyarray(py))
+}
+
+/// Three counts for each threshold, flattened. `rules` are FWHM, fewest pixels, overlap and largest blob.
+#[pyfunction]
+fn count_blobs<'py>(
+    py: Python<'py>,
+    map: PyReadonlyArray2<f64>,
+    thresholds: PyReadonlyArray1<f64>,
+    injections: PyReadonlyArray2<f64>,
+    rules: (f64, usize, f64, f64),
+) -> PyResult<Bound<'py, PyArray1<i64>>> {
+    let (fwhm, min_pixels, overlap, max_blob) = rules;
+    let rules = blobs::Rules {
+        fwhm,
+        min_pixels,
+        overlap,
+        max_blob,
+    };
+    let (width, map) = (map.shape()[1], elements(&map)?);
+    let (thresholds, injections) = (elements(&thresholds)?, elements(&injections)?.as_chunks().0);
+    let counts = py.detach(|| blobs::count_blobs(map, width, thresholds, injections, &rules));
+    Ok(counts.into_flattened().into_pyarray(py))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(warp, module)?)?;
+    module.add_function(wrap_pyfunction!(stim, module)?)?;
+    module.add_function(wrap_pyfunction!(column_medians, module)?)?;
+    module.add_function(wrap_pyfunction!(snr_map, module)?)?;
+    module.add_function(wrap_pyfunction!(count_blobs, module)?)
+}

@@ -1,0 +1,170 @@
+//! Kernels along the spectral axis.
+
+use exosift_core::ifs::{correlate as correlation, high_pass as filtering, render, star};
+use numpy::{
+    IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray3,
+    PyUntypedArrayMethods,
+};
+use pyo3::prelude::*;
+
+use super::view::{AnyArray, check, exposures};
+use crate::call::{elements, run};
+
+/// The `(y, x, weight)` of each pixel of an image of `shape` that a circle touches.
+#[pyfunction]
+fn aperture(x: f64, y: f64, radius: f64, shape: (usize, usize)) -> PyResult<star::Aperture> {
+    check(
+        x.abs() < 1e9 && y.abs() < 1e9 && radius > 0.0 && radius < 1e4,
+        "the circle is out of range",
+    )?;
+    Ok(star::aperture(x, y, radius, shape))
+}
+
+fn check_aperture(aperture: &star::Aperture, [_, height, width]: [usize; 3]) -> PyResult<()> {
+    check(
+        aperture.iter().all(|&(y, x, _)| y < height && x < width),
+        "the aperture is off the image",
+    )
+}
+
+/// The star's `(time, channel)` spectra, flattened.
+#[pyfunction]
+fn star_spectra<'py>(
+    py: Python<'py>,
+    cubes: Vec<AnyArray>,
+    channels: PyReadonlyArray1<usize>,
+    aperture: star::Aperture,
+    clip: f32,
+) -> PyResult<Bound<'py, PyArray1<f32>>> {
+    let channels = elements(&channels)?;
+    let cubes = exposures(&cubes, channels)?;
+    check_aperture(&aperture, cubes[0].shape)?;
+    let spectra = run(py, |workers| {
+        star::spectra(workers, &cubes, channels, &aperture, clip)
+    })?;
+    Ok(spectra.into_pyarray(py))
+}
+
+/// `factors` are the `(channel, rank)` basis and the `(rank, velocity)` mix.
+#[pyfunction]
+fn correlate(
+    cubes: Vec<AnyArray>,
+    channels: PyReadonlyArray1<usize>,
+    segment_ends: Vec<usize>,
+    factors: (PyReadonlyArray2<f32>, PyReadonlyArray2<f32>),
+    aperture: star::Aperture,
+    star: Option<PyReadonlyArray1<f32>>,
+    mut out: PyReadwriteArray3<f32>,
+) -> PyResult<()> {
+    let channels = elements(&channels)?;
+    let cubes = exposures(&cubes, channels)?;
+    check_aperture(&aperture, cubes[0].shape)?;
+    let recipe = correlation::Recipe {
+        channels,
+        segment_ends: &segment_ends,
+        basis: elements(&factors.0)?,
+        mix: elements(&factors.1)?,
+        aperture,
+        star: star.as_ref().map(elements).transpose()?,
+    };
+    check(
+        recipe.star.is_none_or(|star| star.len() == channels.len()),
+        "the star does not match",
+    )?;
+    check(
+        out.is_c_contiguous()
+            && out.shape() == [cubes.len(), factors.1.shape()[1], cubes[0].pixels()],
+        "the output does not match",
+    )?;
+    let (py, out) = (out.py(), out.as_array_mut());
+    run(py, |workers| {
+        correlation::correlate(workers, &cubes, &recipe, out)
+    })
+}
+
+/// Filters the channels from index `first` on, each by the line fitted to its `(start, stop)`.
+#[pyfunction]
+fn high_pass(
+    cubes: Vec<AnyArray>,
+    channels: PyReadonlyArray1<usize>,
+    stars: PyReadonlyArray2<f32>,
+    first: usize,
+    windows: PyReadonlyArray2<usize>,
+    mut out: PyReadwriteArray3<f32>,
+) -> PyResult<()> {
+    let channels = elements(&channels)?;
+    let cubes = exposures(&cubes, channels)?;
+    let windows: Vec<_> = elements(&windows)?
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&[start, stop]| start..stop)
+        .collect();
+    check(
+        stars.shape() == [cubes.len(), channels.len()],
+        "the stars do not match",
+    )?;
+    check(
+        out.is_c_contiguous() && out.shape() == [cubes.len(), windows.len(), cubes[0].pixels()],
+        "the output does not match",
+    )?;
+    let filter = filtering::Filter {
+        channels,
+        first,
+        windows: &windows,
+    };
+    let (py, stars, out) = (out.py(), elements(&stars)?, out.as_array_mut());
+    run(py, |workers| {
+        filtering::high_pass(workers, &cubes, stars, &filter, out)
+    })
+}
+
+#[pyfunction]
+fn add_source(
+    py: Python,
+    mut cube: PyReadwriteArray3<f32>,
+    images: PyReadonlyArray3<f32>,
+    places: PyReadonlyArray1<f32>,
+    spectra: PyReadonlyArray2<f32>,
+) -> PyResult<()> {
+    let source = render::Source {
+        images: elements(&images)?,
+        places: elements(&places)?,
+        spectra: elements(&spectra)?,
+    };
+    check(
+        cube.is_c_contiguous() && cube.shape()[1..] == images.shape()[1..],
+        "the images do not match",
+    )?;
+    let (width, cube) = (cube.shape()[2], cube.as_slice_mut()?);
+    run(py, |workers| {
+        render::add_source(workers, cube, width, &source)
+    })
+}
+
+#[pyfunction]
+fn expose(
+    py: Python,
+    mut cube: PyReadwriteArray3<f32>,
+    flat: PyReadonlyArray3<f32>,
+    read_noise: f32,
+    seed: u64,
+) -> PyResult<()> {
+    check(
+        cube.is_c_contiguous() && cube.shape() == flat.shape(),
+        "the flat does not match",
+    )?;
+    let (cube, flat) = (cube.as_slice_mut()?, elements(&flat)?);
+    run(py, |workers| {
+        render::expose(workers, cube, flat, read_noise, seed)
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(aperture, module)?)?;
+    module.add_function(wrap_pyfunction!(star_spectra, module)?)?;
+    module.add_function(wrap_pyfunction!(correlate, module)?)?;
+    module.add_function(wrap_pyfunction!(high_pass, module)?)?;
+    module.add_function(wrap_pyfunction!(add_source, module)?)?;
+    module.add_function(wrap_pyfunction!(expose, module)?)
+}

@@ -1,0 +1,140 @@
+//! Small matrix products on tiles of 32 pixels, which stay in the first-level cache.
+//!
+//! A general matrix library would first copy the cube into its own layout, and that copy costs as
+//! much as the whole product does here.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+/// Pixels in a tile.
+pub const WIDTH: usize = 32;
+
+/// One channel of a tile.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub struct Row(pub [f32; WIDTH]);
+
+impl Row {
+    pub const ZERO: Self = Self([0.0; WIDTH]);
+
+    /// The row of `value(lane)`. Arithmetic without branches in `value` vectorises.
+    #[inline(always)]
+    pub fn from_fn(value: impl Fn(usize) -> f32) -> Self {
+        let mut row = Self::ZERO;
+        for lane in 0..WIDTH {
+            row.0[lane] = value(lane);
+        }
+        row
+    }
+
+    #[inline(always)]
+    pub fn sum<S: Simd>(&self, simd: S) -> f32 {
+        let half = |range| fearless_simd::f32x16::from_slice(simd, range);
+        (half(&self.0[..16]) + half(&self.0[16..])).reduce_sum()
+    }
+}
+
+impl std::ops::Index<usize> for Row {
+    type Output = f32;
+
+    #[inline(always)]
+    fn index(&self, lane: usize) -> &f32 {
+        &self.0[lane]
+    }
+}
+
+/// Asks the processor to fetch `length` bytes that are needed soon. It is only a hint.
+#[inline(always)]
+pub fn prefetch(start: *const u8, length: usize) {
+    for line in (0..length)
+        .step_by(64)
+        .map(|offset| start.wrapping_add(offset))
+    {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has it.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
+        }
+        let _ = line;
+    }
+}
+
+/// `sums[k] += Σ weights[c · sums.len() + k] · rows[c]`.
+#[simd]
+pub fn accumulate<S: Simd>(simd: S, weights: &[f32], rows: &[Row], sums: &mut [Row]) {
+    let count = sums.len();
+    let mut first = 0;
+    // Twelve accumulators, two values and a weight fill the sixteen registers of AVX2.
+    for groups_left in (1..=count.div_ceil(6)).rev() {
+        let size = (count - first).div_ceil(groups_left);
+        let (weights, group) = (&weights[first..], &mut sums[first..first + size]);
+        match size {
+            1 => accumulate_group::<S, 1>(simd, weights, count, rows, group),
+            2 => accumulate_group::<S, 2>(simd, weights, count, rows, group),
+            3 => accumulate_group::<S, 3>(simd, weights, count, rows, group),
+            4 => accumulate_group::<S, 4>(simd, weights, count, rows, group),
+            5 => accumulate_group::<S, 5>(simd, weights, count, rows, group),
+            _ => accumulate_group::<S, 6>(simd, weights, count, rows, group),
+        }
+        first += size;
+    }
+}
+
+#[inline(always)]
+fn accumulate_group<S: Simd, const N: usize>(
+    simd: S,
+    weights: &[f32],
+    stride: usize,
+    rows: &[Row],
+    sums: &mut [Row],
+) {
+    let lanes = S::f32s::LEN;
+    for start in (0..WIDTH).step_by(2 * lanes) {
+        let load = |row: &Row, half: usize| {
+            S::f32s::from_slice(simd, &row.0[start + half * lanes..][..lanes])
+        };
+        let mut totals = [[S::f32s::splat(simd, 0.0); 2]; N];
+        for k in 0..N {
+            totals[k] = [load(&sums[k], 0), load(&sums[k], 1)];
+        }
+        for (channel, row) in rows.iter().enumerate() {
+            let (low, high) = (load(row, 0), load(row, 1));
+            for (total, &weight) in totals.iter_mut().zip(&weights[channel * stride..][..N]) {
+                *total = [
+                    low.mul_add(weight, total[0]),
+                    high.mul_add(weight, total[1]),
+                ];
+            }
+        }
+        for (sum, total) in sums.iter_mut().zip(totals) {
+            total[0].store_slice(&mut sum.0[start..][..lanes]);
+            total[1].store_slice(&mut sum.0[start + lanes..][..lanes]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fearless_simd::{Level, dispatch};
+
+    #[test]
+    fn every_group_size_matches_the_plain_product_on_every_level() {
+        let rows: Vec<Row> = (0..7)
+            .map(|c| Row::from_fn(|lane| (c * 3 + lane % 5) as f32))
+            .collect();
+        for level in [Level::baseline(), Level::new()] {
+            for count in 1..20 {
+                let weights: Vec<f32> = (0..7 * count).map(|i| (i % 11) as f32 - 4.0).collect();
+                let mut sums = vec![Row([1.0; WIDTH]); count];
+                dispatch!(level, simd => accumulate(simd, &weights, &rows, &mut sums));
+                for (k, sum) in sums.iter().enumerate() {
+                    let plain = Row::from_fn(|lane| {
+                        (0..7).fold(1.0, |s, c| s + weights[c * count + k] * rows[c][lane])
+                    });
+                    assert_eq!(sum.0, plain.0);
+                }
+            }
+        }
+    }
+}

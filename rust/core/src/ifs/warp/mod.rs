@@ -1,0 +1,158 @@
+//! Turning and shifting images, by Fourier shears or by interpolation.
+
+mod fourier;
+mod holes;
+mod interpolate;
+
+use fearless_simd::{Level, dispatch};
+use ndarray::{ArrayViewMut4, Axis};
+
+use super::exposure::Exposure;
+use crate::{Result, Workers, require};
+
+/// The most planes that share one item of work, and so one set of weights or phases.
+const PLANES: usize = 12;
+
+/// How values between pixels are found.
+#[derive(Clone, Copy)]
+pub enum Method {
+    /// Three shears in Fourier space.
+    Fourier,
+    /// A Lanczos window of 8 × 8 pixels.
+    Lanczos4,
+    /// Keys' cubic convolution.
+    Bicubic,
+    /// The four nearest pixels.
+    Bilinear,
+}
+
+/// Turns an image anticlockwise (with y up) about `from`, and puts that point at `to`.
+#[derive(Clone, Copy)]
+pub struct Motion {
+    /// In degrees.
+    pub angle: f64,
+    /// `(x, y)` in the input.
+    pub from: [f64; 2],
+    /// `(x, y)` in the output.
+    pub to: [f64; 2],
+}
+
+impl Motion {
+    /// Whole quarter turns, and the rest of the angle in radians, between ±45°.
+    fn quarters(self) -> (usize, f64) {
+        let angle = self.angle.rem_euclid(360.0);
+        let quarters = (angle / 90.0).round();
+        (
+            quarters as usize % 4,
+            (angle - 90.0 * quarters).to_radians(),
+        )
+    }
+
+    /// The motion that undoes this one.
+    pub fn reversed(self) -> Self {
+        Self {
+            angle: -self.angle,
+            from: self.to,
+            to: self.from,
+        }
+    }
+
+    /// The function that takes an input position to the output. Quarter turns are exact.
+    pub fn mapping(self) -> impl Fn(f64, f64) -> [f64; 2] + Copy {
+        let (quarters, rest) = self.quarters();
+        let (sine, cosine) =
+            (0..quarters).fold(rest.sin_cos(), |(sine, cosine), _| (cosine, -sine));
+        move |x, y| {
+            let (dx, dy) = (x - self.from[0], y - self.from[1]);
+            [
+                self.to[0] + cosine * dx - sine * dy,
+                self.to[1] + sine * dx + cosine * dy,
+            ]
+        }
+    }
+}
+
+/// The `(height, width)` of the input and of the output.
+#[derive(Clone, Copy)]
+struct Shapes {
+    input: (usize, usize),
+    output: (usize, usize),
+}
+
+/// The index of the pixel that holds a position, if it is on the image.
+#[inline(always)]
+fn pixel_at([x, y]: [f64; 2], (height, width): (usize, usize)) -> Option<usize> {
+    let (x, y) = (x + 0.5, y + 0.5);
+    (x >= 0.0 && y >= 0.0 && x < width as f64 && y < height as f64)
+        .then(|| y as u32 as usize * width + x as u32 as usize)
+}
+
+/// Moves every plane of each exposure by that exposure's motion, into `(time, plane, y, x)`.
+///
+/// A pixel of the output is NaN if it comes from outside the input, or from a NaN.
+pub fn warp(
+    workers: &Workers,
+    exposures: &[Exposure],
+    motions: &[Motion],
+    method: Method,
+    mut out: ArrayViewMut4<f32>,
+) -> Result<()> {
+    let (_, planes, height, width) = out.dim();
+    let (Some(first), false) = (exposures.first(), out.is_empty()) else {
+        return Ok(());
+    };
+    let shapes = Shapes {
+        input: (first.shape[1], first.shape[2]),
+        output: (height, width),
+    };
+    let limit = 20.0
+        * [height, width, first.shape[1], first.shape[2], 50]
+            .into_iter()
+            .fold(0, usize::max) as f64;
+    let is_near = |motion: &Motion| {
+        motion.angle.is_finite()
+            && motion
+                .from
+                .iter()
+                .chain(&motion.to)
+                .all(|at| at.abs() < limit)
+    };
+    require(
+        motions.iter().all(is_near),
+        "the centre is more than 20 frame widths away",
+    )?;
+    let most = (PLANES * 20_000 / first.pixels()).clamp(2, PLANES);
+    let group = planes.div_ceil(planes.div_ceil(most)).next_multiple_of(2);
+    let mut items = Vec::new();
+    for ((exposure, &motion), planes) in exposures.iter().zip(motions).zip(out.outer_iter_mut()) {
+        let groups = planes.into_axis_chunks_iter_mut(Axis(0), group).enumerate();
+        items.extend(groups.filter_map(|(index, planes)| {
+            Some((exposure, motion, index * group, planes.into_slice()?))
+        }));
+    }
+    let scratch = || {
+        (
+            Vec::new(),
+            holes::Holes::default(),
+            fourier::Shears::default(),
+            Vec::new(),
+        )
+    };
+    workers.each_with(items.into_iter(), scratch, |(images, holes, shears, padded), (exposure, motion, start, out)| {
+        let pixels = exposure.pixels();
+        images.resize(out.len() / (height * width) * pixels, 0.0);
+        dispatch!(Level::new(), simd => {
+            for (plane, image) in (start..).zip(images.chunks_exact_mut(pixels)) {
+                exposure.read(simd, plane, 0..pixels, image);
+            }
+            holes.fill(simd, images, shapes, motion);
+            match method {
+                Method::Fourier => fourier::turn(simd, shears, images, shapes, motion, out),
+                Method::Lanczos4 => interpolate::turn::<_, 8>(simd, padded, images, shapes, motion, out),
+                Method::Bicubic => interpolate::turn::<_, 4>(simd, padded, images, shapes, motion, out),
+                Method::Bilinear => interpolate::turn::<_, 2>(simd, padded, images, shapes, motion, out),
+            }
+        });
+        holes.restore(out, height * width);
+    })
+}
