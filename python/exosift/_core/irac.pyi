@@ -12,6 +12,7 @@ __all__ = [
     "render_frames",
     "running_median",
     "scale_light",
+    "sum_trees",
 ]
 
 LARGEST_RADIUS: float
@@ -51,3 +52,9 @@ def render_frames(
     first: int,
     out: NDArray[np.float32],
 ) -> None: ...
+def sum_trees(
+    nodes: NDArray[np.int32],
+    values: NDArray[np.float32],
+    starts: NDArray[np.int64],
+    columns: NDArray[np.float32],
+) -> NDArray[np.float64]: ...

@@ -1,9 +1,13 @@
 """Commands that measure IRAC frames and train correctors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from exosift import InputError
+
+if TYPE_CHECKING:
+    from exosift.irac import Corrector
 
 
 def photometry(
@@ -41,15 +45,93 @@ def photometry(
     check_table_name(out)
     target = {"position": position, "ra": ra, "dec": dec}
     visit = irac.read(bcds, channel=channel, frame_time=frame_time, **target)
-    if out.name in {Path(name).name for name in visit.inputs}:
-        raise InputError(f"{out} has the name of an input; choose another")
+    _keep_inputs(visit.inputs, out, report)
     table = irac.photometry(visit if coadd == 1 else visit.coadd(coadd), radius, annulus)
     table.meta["settings"].update(target, coadd=coadd)
     irac.write_table(table, out)
     if report:
         table.report(report)
-    for name, value in summary(table).items():
+    _print(summary(table))
+
+
+def train(
+    *tables: Path,
+    out: Path,
+    model: Literal["xgboost", "forest", "tree"] = "xgboost",
+    features: str = "default",
+    search: int = 0,
+    scoring: Literal["mse", "acc"] = "mse",
+    split: Literal["blocks", "random"] = "blocks",
+    seed: int = 0,
+    report: Path | None = None,
+    science: Path | None = None,
+) -> None:
+    """Train a model of the gain on photometry of constant stars.
+
+    Args:
+        tables: Tables from `exosift photometry`, light curves with centroids, or their folders.
+        out: The model file to write.
+        model: Boosted trees, a random forest or one decision tree.
+        features: default, position, the paper's 9, 10, 11, 14, 16 or 20, or names with commas.
+        search: How many random settings to compare by cross-validation; the paper has 60.
+        scoring: What the search compares: the squared error, or injected transit depths.
+        split: Hold out whole stretches of time, or single frames as the paper does.
+        seed: Fixes the splits, the search and the trees.
+        report: Also write an HTML report with the diagnostics to this file.
+        science: A table whose features the report compares with the calibration's.
+    """
+    from exosift import irac
+    from exosift._files import list_files
+    from exosift.irac.lightcurve import TABLE_SUFFIXES, read_light_curve
+
+    files = list_files(tables, TABLE_SUFFIXES)
+    _keep_inputs(files, out, report)
+    if science and not report:
+        raise InputError("--science is shown only in a report; add --report")
+    compared = science and read_light_curve(science)
+    corrector = irac.train(
+        [read_light_curve(file) for file in files],
+        model=model,
+        features=features,
+        search=search,
+        scoring=scoring,
+        split=split,
+        seed=seed,
+    )
+    _save(corrector, out)
+    if report:
+        corrector.report(report, science=compared)
+
+
+def convert_model(pickle: Path, /, *, out: Path) -> None:
+    """Convert the published 9-feature model of Krick et al. (2020), without unpickling it.
+
+    Args:
+        pickle: The model's file, from github.com/jkrick/XGBoost_IRAC.
+        out: The model file to write.
+    """
+    from exosift import irac
+
+    _keep_inputs([pickle], out)
+    _save(irac.convert_published(pickle), out)
+
+
+def _keep_inputs(inputs: Iterable[Path | str], *outputs: Path | None) -> None:
+    for output in outputs:
+        if output and output.exists() and any(map(output.samefile, inputs)):
+            raise InputError(f"{output} is an input; choose another name for the result")
+
+
+def _save(corrector: "Corrector", out: Path) -> None:
+    from exosift.irac.trees.report import summary
+
+    corrector.save(out)
+    _print(summary(corrector))
+
+
+def _print(facts: Mapping[str, object]) -> None:
+    for name, value in facts.items():
         print(f"{name}: {value}")
 
 
-COMMANDS: list[Callable[..., int | None]] = [photometry]
+COMMANDS: list[Callable[..., int | None]] = [photometry, train, convert_model]

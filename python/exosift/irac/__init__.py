@@ -20,9 +20,15 @@ if TYPE_CHECKING:
     from exosift.irac.table import Photometry as Photometry
     from exosift.irac.table import read_photometry as read_photometry
     from exosift.irac.table import write_table as write_table
+    from exosift.irac.trees.corrector import Corrector as Corrector
+    from exosift.irac.trees.diagnosis import Diagnosis as Diagnosis
+    from exosift.irac.trees.published import convert_published as convert_published
+    from exosift.irac.trees.training import train as train
     from exosift.irac.visit import Visit as Visit
 
 _HOMES = {
+    "Corrector": "trees.corrector",
+    "Diagnosis": "trees.diagnosis",
     "Fit": "fitting.result",
     "Flag": "flags",
     "GainMap": "gain_map",
@@ -31,6 +37,7 @@ _HOMES = {
     "Visit": "visit",
     "XO_3B": "simulation",
     "compare": "comparison",
+    "convert_published": "trees.published",
     "fit": "fitting.run",
     "photometry": "measurement",
     "read": "bcd_reader",
@@ -38,6 +45,7 @@ _HOMES = {
     "read_photometry": "table",
     "simulate": "simulation",
     "simulate_calibration": "simulation",
+    "train": "trees.training",
     "write_table": "table",
 }
 __all__ = list(_HOMES)

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use exosift_core::irac::fits::{self, Part, Value, Window};
-use exosift_core::irac::{inject, photometry, render, series};
+use exosift_core::irac::{inject, photometry, render, series, trees};
 use numpy::{
-    IntoPyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
-    PyReadonlyArray3, PyUntypedArrayMethods,
+    Element, IntoPyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1,
+    PyReadonlyArray2, PyReadonlyArray3, PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 
@@ -16,7 +16,7 @@ type Frames<'py> = Bound<'py, PyArray3<f32>>;
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
 /// The rows of an array with `N` columns.
-fn rows<'a, const N: usize>(array: &'a PyReadonlyArray2<f64>) -> PyResult<&'a [[f64; N]]> {
+fn rows<'a, T: Element, const N: usize>(array: &'a PyReadonlyArray2<T>) -> PyResult<&'a [[T; N]]> {
     if array.shape()[1] != N {
         return Err(InputError::new_err(format!(
             "an array must have {N} columns"
@@ -173,11 +173,29 @@ fn render_frames(
     })
 }
 
+/// The sum of the trees for each row of the `(feature, row)` array `columns`.
+#[pyfunction]
+fn sum_trees<'py>(
+    nodes: PyReadonlyArray2<'py, i32>,
+    values: PyReadonlyArray1<f32>,
+    starts: PyReadonlyArray1<i64>,
+    columns: PyReadonlyArray2<f32>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (py, features) = (nodes.py(), columns.shape()[0]);
+    let (nodes, values, starts) = (rows(&nodes)?, elements(&values)?, elements(&starts)?);
+    let columns = elements(&columns)?;
+    let sums = run(py, |workers| {
+        trees::Forest::new(nodes, values, starts, features)?.predict(workers, columns)
+    })?;
+    Ok(sums.into_pyarray(py))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("QUANTITIES", photometry::QUANTITIES)?;
     module.add("LARGEST_RADIUS", photometry::LARGEST_RADIUS)?;
     module.add_function(wrap_pyfunction!(read_headers, module)?)?;
     module.add_function(wrap_pyfunction!(read_frames, module)?)?;
+    module.add_function(wrap_pyfunction!(sum_trees, module)?)?;
     module.add_function(wrap_pyfunction!(measure, module)?)?;
     module.add_function(wrap_pyfunction!(scale_light, module)?)?;
     module.add_function(wrap_pyfunction!(running_median, module)?)?;

@@ -1,4 +1,4 @@
-//! Kernels that read, measure and simulate IRAC frames.
+//! Kernels that read, measure and simulate IRAC frames, and that apply trained trees.
 
 mod centroid;
 pub mod fits;
@@ -8,3 +8,4 @@ pub mod photometry;
 pub mod render;
 mod sample;
 pub mod series;
+pub mod trees;

@@ -1,0 +1,140 @@
+"""Growing trees with XGBoost and scikit-learn."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+
+from exosift._arrays import Array
+from exosift._core import threads
+from exosift._errors import InputError
+from exosift._progress import progress
+from exosift.irac.trees.calibration import Calibration
+from exosift.irac.trees.features import FEATURES
+from exosift.irac.trees.forest import PPM, Forest
+
+Settings = dict[str, Any]
+
+DEFAULTS: dict[str, Settings] = {
+    "xgboost": {"max_depth": 4, "n_estimators": 300, "learning_rate": 0.1, "min_child_weight": 100},
+    "tree": {"max_depth": 34, "min_samples_leaf": 100},
+    "forest": {"max_depth": 34, "min_samples_leaf": 30, "n_estimators": 50, "max_features": 0.7,
+               "max_samples": 0.25},
+}  # fmt: skip
+
+_BOOSTING = ("max_depth", "n_estimators", "learning_rate", "min_child_weight")
+TABLE_1: dict[tuple[str, str], Settings] = {
+    ("tree", "paper20"): {"max_depth": 34, "min_samples_leaf": 13},
+    ("xgboost", "paper9"): dict(zip(_BOOSTING, (3, 1252, 0.1, 7), strict=True)),
+    ("xgboost", "paper11"): dict(zip(_BOOSTING, (4, 5631, 0.005, 3), strict=True)),
+    ("xgboost", "paper14"): dict(zip(_BOOSTING, (6, 5591, 0.01, 11), strict=True)),
+    ("xgboost", "paper16"): dict(zip(_BOOSTING, (3, 1252, 0.2, 7), strict=True)),
+    ("xgboost", "paper20"): dict(zip(_BOOSTING, (4, 5631, 0.005, 3), strict=True)),
+}
+
+_ROUNDS_BETWEEN_CHECKS = 10
+_PATIENCE = 0.2
+
+
+class Learner:
+    """Grows any number of models on one set of frames, which it prepares once.
+
+    With `checking` frames, boosting stops once more trees no longer lower their error.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        names: Sequence[str],
+        frames: Calibration,
+        seed: int,
+        checking: Calibration | None = None,
+    ) -> None:
+        self._model, self._seed = model, seed
+        self._features, self._ppm = frames.features, (frames.gain - 1) / PPM
+        if model == "xgboost":
+            import xgboost
+
+            steps = [FEATURES[name].steps or 0 for name in names]
+            self._matrix = _matrix(self._features, self._ppm, steps)
+            self._checking = checking and (
+                xgboost.DMatrix(checking.features.T, nthread=threads()),
+                (checking.gain - 1) / PPM,
+            )
+
+    def grow(self, settings: Mapping[str, Any]) -> Forest:
+        try:
+            return self._boost(settings) if self._model == "xgboost" else self._split(settings)
+        except (ValueError, TypeError) as error:
+            cause = str(error).partition("Stack trace")[0].strip()
+            raise InputError(f"cannot train with the settings {dict(settings)}: {cause}") from None
+
+    def _boost(self, settings: Mapping[str, Any]) -> Forest:
+        import xgboost
+
+        parameters = {**settings, "base_score": 0.0, "nthread": threads(), "seed": self._seed}
+        rounds = parameters.pop("n_estimators")
+        if unknown := set(settings) - set(xgboost.XGBRegressor().get_params()):
+            raise ValueError(f"XGBRegressor has no {', '.join(sorted(unknown))}")
+        if rounds < 1:
+            raise ValueError("n_estimators must be at least 1")
+        # A booster updates its predictions for these matrices with only the newest trees.
+        booster = xgboost.Booster(parameters, [self._matrix, *(self._checking or ())[:1]])
+        least_error, best = np.inf, rounds
+        for count in progress(range(1, rounds + 1), "Growing trees"):
+            booster.update(self._matrix, count - 1)
+            if self._checking and (count % _ROUNDS_BETWEEN_CHECKS == 0 or count == rounds):
+                error = np.mean((booster.predict(self._checking[0]) - self._checking[1]) ** 2)
+                if error < least_error:
+                    least_error, best = error, count
+                elif count > (1 + _PATIENCE) * best + _ROUNDS_BETWEEN_CHECKS:
+                    break
+        return Forest.from_xgboost(booster[:best])
+
+    def _split(self, settings: Mapping[str, Any]) -> Forest:
+        from sklearn.ensemble import RandomForestRegressor
+        from sklearn.tree import DecisionTreeRegressor
+
+        if self._model == "tree":
+            estimator = DecisionTreeRegressor(**settings, random_state=self._seed)
+        else:
+            estimator = RandomForestRegressor(**settings, random_state=self._seed, n_jobs=threads())
+        _interruptible(lambda: estimator.fit(self._features.T, self._ppm))
+        return Forest.from_sklearn(getattr(estimator, "estimators_", [estimator]))
+
+
+def _matrix(features: Array, ppm: Array, steps: Sequence[int]) -> Any:
+    """XGBoost's input. If every feature has steps, frames on the same ones become one row.
+
+    With a squared error, such a row weighted by its frames gives the trees that they would.
+    """
+    import xgboost
+
+    if not all(steps):
+        return xgboost.QuantileDMatrix(features.T, ppm, nthread=threads())
+    low, high = np.percentile(features[:, :: 1 + len(ppm) // 50_000], [0.01, 99.99], axis=1)
+    width = np.maximum(high - low, 1e-6) / steps
+    places = [((v - a) / w).astype(np.int32) for v, a, w in zip(features, low, width, strict=True)]
+    cell = np.ravel_multi_index(places, steps, mode="clip")
+    counts = np.bincount(cell)
+    filled = np.flatnonzero(counts)
+    # XGBoost splits at the lowest value on the right, so a row stands at its step's lower edge.
+    edges = low + width * np.column_stack(np.unravel_index(filled, steps))
+    means = np.bincount(cell, ppm)[filled] / counts[filled]
+    return xgboost.QuantileDMatrix(edges, means, weight=counts[filled], nthread=threads())
+
+
+def _interruptible(work: Callable[[], Any]) -> None:
+    """Runs `work` on a thread that Ctrl-C can abandon; scikit-learn never checks for it."""
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    outcome.result()

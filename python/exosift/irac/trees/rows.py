@@ -1,0 +1,163 @@
+"""The columns of a photometry or light-curve table, as tree models need them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exosift._arrays import Array, floats, plain
+from exosift._errors import InputError
+from exosift.irac.dates import days
+from exosift.irac.instrument import SUBARRAY, SUBARRAY_CORNER
+from exosift.irac.lightcurve import match_columns
+
+_GAP_BETWEEN_OBSERVATIONS = 1 / 24
+_FWHM_PER_SIGMA = 2.3548
+_AXES = {"x": 0, "y": 1, "stamp_x": 0, "stamp_y": 1}
+
+
+class Table:
+    """Reads the columns of an astropy table, a data frame, a mapping or a structured array."""
+
+    def __init__(self, table: Any) -> None:
+        names = getattr(getattr(table, "dtype", None), "names", None)
+        if names is None and not hasattr(table, "keys"):
+            raise InputError(f"a table must have named columns, but it is a {type(table).__name__}")
+        headings = list(names or table.keys())
+        self._table = table
+        self._headings = {name: name for name in headings} | match_columns(headings, "the table")
+        self.meta = {str(k).lower(): v for k, v in getattr(table, "meta", {}).items()}
+        self.time = days(self.stored("time"), "time")
+        if self.time.ndim != 1:
+            raise InputError(f"time must be one column, but its shape is {self.time.shape}")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._headings
+
+    def stored(self, name: str) -> Any:
+        if name not in self:
+            raise InputError(f"the model needs the column {name}, which the table lacks")
+        return self._table[self._headings[name]]
+
+    def numbers(self, name: str) -> Array:
+        shape = (len(self.time), 5, 5) if name == "pixels" else self.time.shape
+        values = (
+            plain(self.stored(name), name) if name == "pixels" else floats(self.stored(name), name)
+        )
+        if values.size != np.prod(shape) or values.shape[:1] != shape[:1]:
+            raise InputError(f"{name} must have the shape {shape}, but has {values.shape}")
+        return values.reshape(shape)
+
+    def setup(self) -> dict[str, Any]:
+        """The channel and the aperture, each `None` if the table does not state it."""
+        stated = {name: self.meta.get(name) for name in ("channel", "radius", "annulus")}
+        for name, value in stated.items():
+            if value is not None:
+                numbers = floats(
+                    value, name, unit="pix" if name != "channel" else None, finite=True
+                )
+                stated[name] = (numbers.astype(int) if name == "channel" else numbers).tolist()
+        return stated
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The frames of a table that have a time and a position, in time order.
+
+    Positions on the full array are moved to the subarray's pixel numbers.
+    """
+
+    table: Table
+    index: Array
+    dimming: "tuple[Rows, Array] | None" = None
+    """The rows that these are a dimmed copy of, and what the star's light is multiplied by."""
+    cache: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: Table) -> "Rows":
+        known = np.isfinite(table.time)
+        for axis in "xy":
+            known &= np.abs(table.numbers(axis)) < 1e4
+        index = np.flatnonzero(known)
+        return cls(table, index[np.argsort(table.time[index], kind="stable")])
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def select(self, which: Array) -> "Rows":
+        return Rows(self.table, self.index[which])
+
+    @cached_property
+    def time(self) -> Array:
+        return self.table.time[self.index]
+
+    @cached_property
+    def usable(self) -> Array:
+        flags = self["flags"] if "flags" in self.table else 0
+        return (flags == 0) & np.isfinite(self["flux"])
+
+    @cached_property
+    def observation(self) -> Array:
+        """Counts up from 0 at each new AOR, and after each gap of an hour."""
+        new = np.diff(self.time, prepend=self.time[:1]) > _GAP_BETWEEN_OBSERVATIONS
+        if "aor" in self.table:
+            keys = np.asarray(self.table.stored("aor"))[self.index]
+            new[1:] |= keys[1:] != keys[:-1]
+        return np.cumsum(new)
+
+    @cached_property
+    def _full_array(self) -> bool:
+        return 2 * int(np.sum(self.table.numbers("y") > SUBARRAY)) > len(self.table.time)
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self.cache:
+            self.cache[name] = (
+                self._dimmed(name, *self.dimming) if self.dimming else self._read(name)
+            )
+        return self.cache[name]
+
+    def _read(self, name: str) -> Array:
+        values = self.table.numbers(name).take(self.index, axis=0)
+        if name in _AXES and self._full_array:
+            values -= SUBARRAY_CORNER[_AXES[name]]
+        return values
+
+    def scattered(self, values: Array, elsewhere: float) -> Array:
+        """`values` in the table's own order, with `elsewhere` for its other rows."""
+        result = np.full(len(self.table.time), elsewhere, values.dtype)
+        result[self.index] = values
+        return result
+
+    def dimmed(self, factor: Array) -> "Rows":
+        return Rows(self.table, self.index, (self, factor))
+
+    @property
+    def undimmed(self) -> "Rows":
+        return self.dimming[0] if self.dimming else self
+
+    def _dimmed(self, name: str, before: "Rows", factor: Array) -> Array:
+        """What photometry gives for pixels in which the star, and not the sky, has dimmed."""
+        values = before[name]
+        match name:
+            case "flux" | "pixels":
+                return (values.T * factor).T
+            case "sky" if "background" in self.table:
+                # The annulus holds some of the star's light.
+                return values + (factor - 1) * (values - before["background"])
+            case "sky_scatter":
+                read_noise = self.table.meta.get("read_noise") or 0
+                structure = (values**2 - read_noise**2 - np.abs(before["sky"])).clip(0)
+                return np.sqrt(values**2 + (factor**2 - 1) * structure)
+            case "sky_error":
+                return values * self["sky_scatter"] / before["sky_scatter"]
+            case "flux_error" if "sky_scatter" in self.table:
+                from_sky = (values**2 - before["flux"]).clip(0)
+                change = (self["sky_scatter"] / before["sky_scatter"]) ** 2
+                return np.sqrt(values**2 + (change - 1) * from_sky + (factor - 1) * before["flux"])
+            case "flux_error":
+                return values * np.sqrt(factor)
+            case "x_error" | "y_error":
+                from_star = (before[f"{name[0]}_fwhm"] / _FWHM_PER_SIGMA) ** 2 / before["flux"]
+                return np.sqrt(values**2 + (factor - 1) * np.fmin(from_star, values**2)) / factor
+        return values
