@@ -18,7 +18,7 @@ from exosift.irac.trees.forest import PPM, Forest
 Settings = dict[str, Any]
 
 DEFAULTS: dict[str, Settings] = {
-    "xgboost": {"max_depth": 4, "n_estimators": 300, "learning_rate": 0.1, "min_child_weight": 100},
+    "xgboost": {"max_depth": 4, "learning_rate": 0.1, "min_child_weight": 100},
     "tree": {"max_depth": 34, "min_samples_leaf": 100},
     "forest": {"max_depth": 34, "min_samples_leaf": 30, "n_estimators": 50, "max_features": 0.7,
                "max_samples": 0.25},
@@ -89,7 +89,7 @@ class Learner:
                 error = np.mean((booster.predict(self._checking[0]) - self._checking[1]) ** 2)
                 if error < least_error:
                     least_error, best = error, count
-                elif count > (1 + _PATIENCE) * best + _ROUNDS_BETWEEN_CHECKS:
+                elif count > (1 + _PATIENCE) * best + 2 * _ROUNDS_BETWEEN_CHECKS:
                     break
         return Forest.from_xgboost(booster[:best])
 

@@ -21,6 +21,7 @@ from exosift.irac.trees.rows import Table
 log = logging.getLogger(__name__)
 
 _MOST_CANDIDATES = 10_000
+_MOST_TREES = 3000
 _SAMPLE_FRAMES = 20_000
 
 
@@ -48,6 +49,7 @@ def train(
             or `"paper16"` and so on), or a list of features.
         settings: Arguments of `XGBRegressor` or of scikit-learn's regressor, over the defaults.
             For a model and features in the paper's Table 1, the defaults are that table's.
+            Otherwise boosting takes as many trees as do best on a fifth of the training frames.
         search: How many random settings to compare by 5-fold cross-validation; the paper has 60.
             What `settings` gives is not varied.
         scoring: What the search compares: `"mse"`, or `"acc"` for injected transit depths.
@@ -87,10 +89,13 @@ def train(
 
     fixed = {name: np.asarray(value).tolist() for name, value in (settings or {}).items()}
     chosen, tried = TABLE_1.get((model, set_name), DEFAULTS[model]) | fixed, list[Any]()
+    fold = np.floor((place[place >= holdout] - holdout) / (1 - holdout) * searching.FOLDS)
     if search:
-        fold = (place[place >= holdout] - holdout) / (1 - holdout) * searching.FOLDS // 1
         candidates = [chosen | c | fixed for c in searching.draw_candidates(model, search, random)]
         chosen, tried = searching.search(model, names, training, fold, candidates, scoring, seed)
+    elif model == "xgboost" and "n_estimators" not in chosen:
+        trial = Learner(model, names, training.select(fold > 0), seed, training.select(fold == 0))
+        chosen["n_estimators"] = len(trial.grow(chosen | {"n_estimators": _MOST_TREES}))
     forest = Learner(model, names, training, seed).grow(chosen)
 
     measurable = all("pixels" in table for table in given)
@@ -98,6 +103,8 @@ def train(
     options = {"model": model, "features": set_name, **chosen, "split": split, "holdout": holdout}
     options |= {"search": int(search), "scoring": scoring, "seed": int(seed)}
     sample = held_out.select(random.permutation(len(held_out)) < _SAMPLE_FRAMES)
+    # Scoring the training frames would otherwise take as long as learning from them.
+    seen = training.select(np.arange(len(training)) % (1 + len(training) // len(held_out)) == 0)
     corrector = Corrector(
         forest=forest,
         features=tuple(names),
@@ -109,7 +116,7 @@ def train(
             "training_frames": len(training),
             "held_out_frames": len(held_out),
             "raw_rms_ppm": float(held_out.gain.std() * 1e6),
-            "training_rms_ppm": scores.mean_squared_error(forest.predict, training) ** 0.5,
+            "training_rms_ppm": scores.mean_squared_error(forest.predict, seen) ** 0.5,
             "held_out_rms_ppm": scores.mean_squared_error(forest.predict, held_out) ** 0.5,
             "depth_accuracy": scores.depth_accuracy(forest.predict, held_out),
             "anderson_darling": scores.anderson_darling(training.features, held_out.features),
