@@ -1,0 +1,1 @@
+# Without this file, a top-level `tests` that a dependency installs would hide this folder.
