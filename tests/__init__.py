@@ -1,1 +1,0 @@
-# Without this file, a top-level `tests` that a dependency installs would hide this folder.
