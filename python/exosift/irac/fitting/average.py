@@ -81,7 +81,11 @@ class Mixture:
         evidence, means, scale, unscaled = (np.stack(p, axis=1) for p in zip(*parts, strict=True))
         peak = evidence.max(axis=(1, 2), keepdims=True)
         summed = peak + np.log(np.exp(evidence - peak).sum(axis=(1, 2), keepdims=True))
-        return cls(problem, reductions, evidence - (1 - TEMPERING) * summed, means, scale, unscaled)
+        # Each method has the same prior, however many variants it comes in.
+        methods = [reduction.method for reduction in reductions]
+        variants = np.array([methods.count(method) for method in methods])[:, None, None, None]
+        evidence -= (1 - TEMPERING) * summed + np.log(variants)
+        return cls(problem, reductions, evidence, means, scale, unscaled)
 
     @cached_property
     def weight(self) -> Array:

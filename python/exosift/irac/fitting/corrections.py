@@ -21,7 +21,7 @@ _CHUNK = 4096
 _POSITION_SCALE = 0.2
 """Pixels, about the width of the peak in gain."""
 # Priors on coefficients. They are wide enough for the steepest gain of channel 1.
-_PRIOR_BY_ORDER = {1: 0.02, 2: 0.015, 3: 0.008, 4: 0.004}
+_PRIOR_BY_ORDER = {1: 0.02, 2: 0.02, 3: 0.015, 4: 0.015}
 _NOISE_PIXEL_PRIOR = 0.1
 _PIXEL_PRIOR = 0.3
 _POWERS = [(order - j, j) for order in _PRIOR_BY_ORDER for j in range(order + 1)]
@@ -59,6 +59,8 @@ class Reduction:
     gain: Callable[[int, Array, Array], Array]
     """Each frame's gain less 1, from the aperture, the modes' amplitudes and the frames' flux
     with signal and baseline removed."""
+    denoised: bool = False
+    """Whether the share of frame-to-frame noise was taken out of what the correction learned."""
 
 
 def uncorrected(flux: Array, bins: Bins) -> Reduction:
@@ -117,11 +119,17 @@ def regression_names(frames: Frames, method: str) -> list[str]:
     ]
 
 
-def bin_sizes(bins: Bins) -> list[int]:
-    """From single frames, whose features are noisiest, to whole bins, which hide the jitter."""
+def trainings(bins: Bins, size: int | None) -> list[tuple[int, bool]]:
+    """The bin sizes to learn a regression at, each with whether to denoise it.
+
+    They run from single frames, whose features are noisiest, to whole bins, which hide the jitter.
+    """
     whole = int(bins.counts.max())
+    if size:
+        return [(size, False), (size, True)][: 1 + (size < whole)]
     sizes = [4**power for power in range(12) if 2 * 4**power < whole]
-    return [*sizes[-4:], whole]
+    plain = sorted({*sizes[-4:][:1], *sizes[-1:], whole})
+    return [(size, False) for size in plain] + [(size, True) for size in sizes[-2:]]
 
 
 def _chunks(bins: Bins) -> Iterator[tuple[slice, Bins]]:
@@ -132,25 +140,58 @@ def _chunks(bins: Bins) -> Iterator[tuple[slice, Bins]]:
         yield slice(start, stop), Bins(bins.starts[first:end] - start, stop - start)
 
 
-def regressions(
-    frames: Frames, flux: Array, bins: Bins, noise: float, names: list[str], sizes: list[int]
-) -> list[Reduction]:
-    """Linear corrections, each learned at each bin size. `noise` is that of one frame."""
-    features = Features(frames, names)
-    means, moments = [], dict.fromkeys(sizes, 0.0)
+def _moments(
+    features: Features, flux: Array, bins: Bins, sizes: list[int]
+) -> tuple[Array, dict[int, tuple[Array, Array]]]:
+    """The binned features and fluxes, and for each size their products inside the bins.
+
+    Products come as measured, and less the share of frame-to-frame noise. That noise is in the
+    features as well as the flux, and biases the coefficients; but fast jitter goes with it.
+    """
+    means, differences = [], 0
+    white: Any = 0.0
+    products: dict[int, Any] = dict.fromkeys(sizes, 0.0)
+    freedom = dict.fromkeys(sizes, 0)
     for part, local in _chunks(bins):
         columns = np.column_stack([features(part).T, flux[part]])
         means.append(local.mean(columns))
+        inside = [size for size in sizes if size < local.counts.max()]
+        if not inside:
+            continue
         columns -= local.spread(means[-1])
-        for size in sizes:
-            if size == 1:
-                moments[size] += columns.T @ columns
-            elif size < local.counts.max():
+        steps = np.diff(columns, axis=0)
+        steps[local.starts[1:] - 1] = 0
+        white += steps.T @ steps
+        differences += len(columns) - len(local)
+        for size in inside:
+            weighted = columns
+            if size > 1:
                 small, _ = local.split(size)
                 weighted = small.mean(columns) * np.sqrt(small.counts)[:, None]
-                moments[size] += weighted.T @ weighted
-    binned, binned_flux = np.split(np.concatenate(means), [-flux.shape[1]], axis=1)
-    binned = binned - np.average(binned, axis=0, weights=bins.counts)
+            products[size] += weighted.T @ weighted
+            freedom[size] += len(weighted) - len(local)
+    white = white / max(2 * differences, 1) + np.zeros((columns.shape[1],) * 2)
+    moments = {
+        size: (products[size] + 0 * white, products[size] - freedom[size] * white) for size in sizes
+    }
+    return np.concatenate(means), moments
+
+
+def regressions(
+    frames: Frames,
+    flux: Array,
+    bins: Bins,
+    noise: float,
+    names: list[str],
+    ways: list[tuple[int, bool]],
+) -> list[Reduction]:
+    """Linear corrections, each learned in each of the `ways` of `trainings`.
+
+    `noise` is that of one frame.
+    """
+    features, fluxes = Features(frames, names), slice(-flux.shape[1], None)
+    means, moments = _moments(features, flux, bins, sorted({size for size, _ in ways}))
+    centred = means - np.average(means, axis=0, weights=bins.counts)
 
     def gain(
         places: Array, learned: Array, spread: Array, aperture: int, fitted: Array, _: Any
@@ -161,18 +202,21 @@ def regressions(
     reductions = []
     for name in names:
         places = features.places(name)
-        for size in sizes:
-            within = moments[size] / noise**2 + np.eye(columns.shape[1])
-            spread = np.linalg.inv(np.linalg.cholesky(within[np.ix_(places, places)])).T
-            learned = spread @ (spread.T @ within[places, -flux.shape[1] :])
+        binned, unit = centred[:, places], np.eye(len(places))
+        for size, denoised in ways:
+            measured, clean = moments[size][0], moments[size][denoised]
+            # The clean products are the estimating equations, and the measured ones their variance.
+            variance = measured[np.ix_(places, places)] / noise**2
+            variance += (1e-3 + 1e-12 * variance.max()) * unit
+            equations = np.linalg.solve(np.linalg.cholesky(variance), clean[places] / noise**2)
+            design = equations[:, places]
+            spread = np.linalg.inv(np.linalg.qr(np.vstack([design, unit]), mode="r"))
+            learned = spread @ (design @ spread).T @ equations[:, fluxes]
+            corrected = means[:, fluxes] - binned @ learned
+            apply = partial(gain, places, learned, spread)
             reductions.append(
                 Reduction(
-                    REGRESSIONS[name][0],
-                    name,
-                    size,
-                    binned_flux - binned[:, places] @ learned,
-                    binned[:, places] @ spread,
-                    partial(gain, places, learned, spread),
+                    REGRESSIONS[name][0], name, size, corrected, binned @ spread, apply, denoised
                 )
             )
     return reductions

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from exosift._arrays import Array, floats, plain
+from exosift._core.irac import running_median
 from exosift._errors import InputError
 from exosift.irac.dates import days, reconcile
 
@@ -14,7 +15,8 @@ MIN_FRAMES = 20
 MAX_FRAMES = 20_000_000
 
 _CLIP_SIGMAS = 5.0
-_CLIP_WINDOW = 33
+_LEAST_FRAMES_TO_CLIP = 30
+"""In an event: twice the window of the running median."""
 _MOST_MISSING = 0.02
 _GAP_BETWEEN_VISITS = 180 * MINUTE
 _GAP_BETWEEN_AORS = 1.5 * MINUTE
@@ -201,10 +203,7 @@ def without_outliers(frames: Frames, event_duration: float, notes: list[str]) ->
 
     A median follows the edges of any event that is longer than its window.
     """
-    from scipy.ndimage import median_filter
-
-    window = min(_CLIP_WINDOW, int(event_duration / frames.cadence / 2) | 1)
-    if window < 7:
+    if event_duration < _LEAST_FRAMES_TO_CLIP * frames.cadence:
         return frames
     flux = frames.fluxes[:, 0]
     series = [flux, frames.x, frames.y]
@@ -214,7 +213,7 @@ def without_outliers(frames: Frames, event_duration: float, notes: list[str]) ->
         series.append(frames.fluxes[:, np.argmax([a.radius for a in frames.apertures])] - flux)
     keep = np.ones(len(frames), bool)
     for values in series:
-        distance = np.abs(values - median_filter(values, window, mode="mirror"))
+        distance = np.abs(values - running_median(np.ascontiguousarray(values)))
         # A high quantile, since many frames are their own median where the noise is low.
         sigma = np.quantile(distance[:: max(1, len(distance) // 4000)], 0.9) / 1.645
         keep &= distance <= _CLIP_SIGMAS * max(sigma, 1e-5 * abs(values[len(values) // 2]))

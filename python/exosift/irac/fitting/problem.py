@@ -1,6 +1,7 @@
 """The binned series that is fitted, and its best fit under one correction."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -75,8 +76,18 @@ class Likelihood:
         return self.project((self.flux - signal)[:, None])[:, 0]
 
 
-def best_fit(problem: Problem, likelihood: Likelihood, start: Values) -> tuple[Values, float]:
-    """By Levenberg–Marquardt: the best values, and the scatter over the noise model's."""
+class Optimum(NamedTuple):
+    """A best fit."""
+
+    values: Values
+    covariance: Array
+    """In units of the priors."""
+    scatter: float
+    """That of the residuals over the noise model's."""
+
+
+def best_fit(problem: Problem, likelihood: Likelihood, start: Values) -> Optimum:
+    """By Levenberg–Marquardt."""
     from scipy.optimize import least_squares
 
     def residuals(z: Array) -> Array:
@@ -97,4 +108,5 @@ def best_fit(problem: Problem, likelihood: Likelihood, start: Values) -> tuple[V
         max_nfev=30,
     )
     scatter = np.sqrt(floored(2 * found.cost, problem.freedom) / problem.freedom)
-    return problem.values(found.x), float(scatter)
+    spread = scatter * np.linalg.inv(np.linalg.qr(found.jac, mode="r"))
+    return Optimum(problem.values(found.x), spread @ spread.T, float(scatter))

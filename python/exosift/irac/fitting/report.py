@@ -39,7 +39,7 @@ def findings(fit: "Fit") -> dict[str, str]:
     best, ratio = fit.best, fit.photon_noise_ratio
     lines["Likeliest alternative"] = (
         f"{'the model, then ' * best['calibrated']}{best['correction']}, "
-        f"bins of {best['bin_size']}, {best['baseline']} baseline"
+        f"{'denoised ' * best['denoised']}bins of {best['bin_size']}, {best['baseline']} baseline"
     ) + (f", radius {best['radius']:g}" if best["radius"] > 0 else "")
     lines["Residual RMS of a frame"] = f"{1e6 * fit.residual_rms:.0f} ppm" + (
         f", {ratio:.2f} times the photon noise" if ratio > 0 else ""
@@ -49,7 +49,7 @@ def findings(fit: "Fit") -> dict[str, str]:
 
 def report(fit: "Fit", path: PathLike) -> None:
     """Write the page."""
-    page = Report(f"{fit.target or 'Light curve'}: {fit.headline()}")
+    page = Report(f"{fit.target or 'Light curve'}: {fit.headline().split(', ')[0]}")
     page.facts(findings(fit))
     if fit.notes:
         page.paragraph(" ".join(fit.notes))

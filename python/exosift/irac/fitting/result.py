@@ -165,6 +165,7 @@ class Fit:
         return {
             "correction": chosen.name,
             "bin_size": chosen.bin_size,
+            "denoised": chosen.denoised,
             "radius": flux.radius,
             "calibrated": flux.calibrated,
             "baseline": self._mixture.problem.baselines[baseline].name,
@@ -191,6 +192,7 @@ class Fit:
             "method": np.array([r.method for r in mixture.reductions])[reduction],
             "correction": np.array([r.name for r in mixture.reductions])[reduction],
             "bin_size": np.array([r.bin_size for r in mixture.reductions])[reduction],
+            "denoised": np.array([r.denoised for r in mixture.reductions])[reduction],
             "radius": np.array([a.radius for a in apertures])[aperture],
             "calibrated": np.array([a.calibrated for a in apertures])[aperture],
             "baseline": np.array([b.name for b in mixture.problem.baselines])[baseline],
@@ -207,7 +209,7 @@ class Fit:
             "correction": str,
             "calibrated": lambda used: "with the model" if used else "without the model",
             "radius": "radius {:g}".format,
-            "baseline": str,
+            "baseline": "{} baseline".format,
         }
         found = {}
         for choice, label in labels.items():
@@ -304,7 +306,9 @@ class Fit:
         length = np.sum(frames.time[np.append(starts[1:], 0) - 1] - frames.time[starts])
         bins = Bins.in_time(frames.time, starts, length / count)
         means = {name: bins.mean(values) for name, values in self._curve.items()}
-        return means | {"flux_err": means["flux_err"] / np.sqrt(bins.counts)}
+        means["flux_err"] /= np.sqrt(bins.counts)
+        # A bin that a gap has nearly emptied would look like an outlier.
+        return {name: v[bins.counts > np.median(bins.counts) / 4] for name, v in means.items()}
 
     def sample(self, count: int = 2000, *, seed: int = 0) -> Any:
         """A table of posterior samples from emcee, with a column for each of `parameters`."""

@@ -8,13 +8,12 @@ from exosift._arrays import Array
 from exosift.irac import signal
 from exosift.irac.fitting.frames import MINUTE
 from exosift.irac.fitting.noise import floored, log_likelihood, marginalise, moments, probabilities
-from exosift.irac.fitting.problem import Problem, Values
-from exosift.irac.signal import Event
+from exosift.irac.fitting.problem import Likelihood, Optimum, Problem, Values, best_fit
 
 DETECTION_SIGMAS = 4.5
 """Noise rarely reaches this anywhere in the search, so such an event fixes its own time."""
 _SETTLING_SIGMAS = 4.0
-_SETTLING_TIMES = np.array([2, 5, 10, 15, 20, 30, 40]) * MINUTE
+_SETTLING_TIMESCALES = np.array([1, 2, 4, 8, 15]) * MINUTE
 _LEAST_REACH = 45 * MINUTE
 _USUAL_SHIFT = 10 * MINUTE
 _AMPLITUDES = {"eclipse": "depth", "transit": "transit_depth"}
@@ -99,50 +98,45 @@ def locate(
             best = len(shifts) // 2
         values[amplitude] = float(scan.amplitude[best])
         if found and fit_time is not False:
-            precision = max(step / 2, contacts.duration / 2 / scan.significance[best])
-            moved = _moved_by_priors(problem, event, values, middle, shifts[best], precision)
-            if moved is None:
-                problem = replace(problem, model=model.with_free_time(event))
-            values |= moved or {f"{event}_shift": float(shifts[best])}
+            problem = replace(problem, model=model.with_free_time(event))
+            values[f"{event}_shift"] = float(shifts[best])
     return problem, values, int(scan.noise_models[best])
 
 
-def _moved_by_priors(
-    problem: Problem, event: Event, values: Values, near: float, shift: float, precision: float
-) -> Values | None:
-    """Values that move the event by `shift`, if the orbit's priors allow that within 3σ."""
-    model = problem.model
-    now = model.event_time(event, values, near)
-    pulls = {
-        name: (model.event_time(event, values | {name: values[name] + p.step}, now) - now)
-        * (p.prior / p.step)
-        for name, p in model.parameters.items()
-        if name in ("t0", "ecc", "w")
-    }
-    allowed = sum(pull**2 for pull in pulls.values())
-    total = allowed + precision**2
-    # The search is coarser than a narrow prior, and could not see it fail.
-    if allowed < (0.3 * precision) ** 2 or shift**2 > 9 * total:
-        return None
-    return {
-        name: values[name] + model.parameters[name].prior * pull * shift / total
-        for name, pull in pulls.items()
-    }
+def refine(problem: Problem, likelihood: Likelihood, values: Values) -> tuple[Problem, Optimum]:
+    """The best fit, with each event's time given back to the orbit's priors if it fits them.
+
+    Ephemerides go stale by more than their stated errors, so a time 3σ away stays free.
+    """
+    optimum = best_fit(problem, likelihood, values)
+    for event in reversed(problem.model.events):
+        parameters, shift = problem.model.parameters, f"{event}_shift"
+        timing = {"t0"} if event == problem.model.events[-1] else set()
+        timing |= {"ecc", "w"} if event == "eclipse" else set()
+        if shift not in parameters or not timing & parameters.keys():
+            continue
+        scores, own = problem.scores(optimum.values), list(parameters).index(shift)
+        pulls = optimum.covariance[own]
+        if scores[own] ** 2 < 9 * pulls[own]:
+            values = problem.values(scores - pulls * scores[own] / pulls[own])
+            others = {name: value for name, value in parameters.items() if name != shift}
+            problem = replace(problem, model=replace(problem.model, parameters=others))
+            optimum = best_fit(problem, likelihood, values)
+    return problem, optimum
 
 
 def settling_time(
     problem: Problem, flux: Array, modes: Array, values: Values, longest: float
 ) -> float:
-    """Days to trim, up to `longest`, if the first minutes stand off a straight baseline."""
+    """Days to trim, up to `longest`, until a quick ramp at the start has sunk into the noise."""
     elapsed = problem.noise.time - problem.noise.time[0]
-    times = _SETTLING_TIMES[longest > _SETTLING_TIMES]
-    if not len(times):
-        return 0.0
     straight = [b for b in problem.baselines if b.name.startswith("linear")] or problem.baselines
     offset, columns = problem.linearised(values)
     nuisances = np.column_stack([modes, problem.trends[:, straight[-1].places], columns])
-    scan = _scan(problem, flux - offset, nuisances, 1.0 * (elapsed[:, None] < times))
-    best = scan.log_evidence.argmax()
-    return (
-        min(1.5 * times[best], longest) if abs(scan.significance[best]) > _SETTLING_SIGMAS else 0.0
+    scan = _scan(
+        problem, flux - offset, nuisances, np.exp(-elapsed[:, None] / _SETTLING_TIMESCALES)
     )
+    best = scan.log_evidence.argmax()
+    if (sigmas := abs(scan.significance[best])) < _SETTLING_SIGMAS:
+        return 0.0
+    return max(min(_SETTLING_TIMESCALES[best] * np.log(sigmas), longest), 0.0)

@@ -15,8 +15,8 @@ from exosift.irac.fitting.corrections import Reduction
 from exosift.irac.fitting.events import SignalModel, covered_events, during
 from exosift.irac.fitting.frames import Frames
 from exosift.irac.fitting.noise import NoiseGrid
-from exosift.irac.fitting.problem import Likelihood, Problem, Values, best_fit
-from exosift.irac.fitting.search import locate, settling_time
+from exosift.irac.fitting.problem import Likelihood, Problem, Values
+from exosift.irac.fitting.search import locate, refine, settling_time
 from exosift.irac.planet import Planet
 
 _BINS = 200
@@ -96,7 +96,7 @@ def solve(frames: Frames, planet: Planet, settings: Settings) -> Solution:
     # A first look, with the simplest correction, finds the signal well enough to divide it out.
     names = corrections.regression_names(frames, "polynomial")[::2][-1:]
     [first] = corrections.regressions(
-        frames, relative[:, :1] - 1, bins, sigma, names, [len(frames)]
+        frames, relative[:, :1] - 1, bins, sigma, names, [(len(frames), False)]
     )
     located, values, _ = locate(
         replace(problem, noise=noise.coarse()), first.flux[:, 0], first.modes, settings.fit_time
@@ -114,7 +114,7 @@ def solve(frames: Frames, planet: Planet, settings: Settings) -> Solution:
     )
     nuisances = np.column_stack([chosen.modes, problem.trends])
     likelihood = Likelihood(searching.noise.only([likeliest]), chosen.flux[:, aperture], nuisances)
-    values, scatter = best_fit(searching, likelihood, values)
+    searching, (values, _, scatter) = refine(searching, likelihood, values)
     # Priors are weighed against `sigma`, so it must be the noise that is left after correction.
     noise = replace(noise, sigma=max(sigma * scatter, _LEAST_NOISE))
     problem = replace(problem, model=searching.model, noise=noise)
@@ -137,8 +137,8 @@ def _reductions(
     method, size = settings.method, settings.bin_size
     reductions = [corrections.uncorrected(flux, bins)] if method in ("auto", "model") else []
     if names := corrections.regression_names(frames, method):
-        sizes = [size] if size else corrections.bin_sizes(bins)
-        reductions += corrections.regressions(frames, flux, bins, sigma, names, sizes)
+        ways = corrections.trainings(bins, size)
+        reductions += corrections.regressions(frames, flux, bins, sigma, names, ways)
     for name in ("bliss", "kernel"):
         if method in ("auto", name):
             if size and len(frames) / size * len(bins) > _MOST_SMOOTHER_CELLS:

@@ -1,0 +1,1 @@
+"""Many jobs from one manifest, in local processes or on a cluster."""
