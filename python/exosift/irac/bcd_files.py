@@ -20,6 +20,7 @@ _REQUIRED = [*_POSITIVE, "ET_OBS", "UTCS_OBS"]
 _OPTIONAL = ["AORKEY", "RONOISE", "AINTBEG", "ATIMEEND", "AFPAT2B", "AFPAT2E", "RA_REF", "DEC_REF"]
 _NUMBERS = [*_REQUIRED, *_OPTIONAL, *WCS_KEYWORDS]
 _TEXTS = ["OBJECT", "BUNIT"]
+_LARGEST_SIDE = 1024
 
 _IMAGE = re.compile(r"(?P<stem>.*_)(?P<kind>c?bcd)(?P<suffix>\.fits?)", re.IGNORECASE)
 _ARCHIVE_NAME = re.compile(r"(SPITZER_I\d_\d+_\d+_\d+)_(\d+)_(\w+)\.fits?", re.IGNORECASE)
@@ -65,6 +66,8 @@ def find_bcds(paths: Paths) -> Files:
         log.info("Left out %s, which is no IRAC image", ", ".join(files["path"][foreign][:3]))
         files = files.select(~foreign)
     files.refuse(files["frames"] == 0, "it does not start with an image of 2 or 3 axes")
+    too_large = np.maximum(files["rows"], files["columns"]) > _LARGEST_SIDE
+    files.refuse(too_large, f"its frames are over {_LARGEST_SIDE} pixels across, unlike a BCD's")
     for name in _REQUIRED:
         files.refuse(np.isnan(files[name]), f"it has no {name}, so it is not a current IRAC BCD")
     for name in _POSITIVE:

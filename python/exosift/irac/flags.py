@@ -12,7 +12,8 @@ _LEAST_SIGNAL_TO_NOISE = 3
 _SHORTEST_SERIES = 8
 # An observation stares if this share of its frames lies within this distance of their median.
 _STARING_SHARE, _STARING_PIXELS = 0.9, 0.9
-_MAD_TO_SIGMA = 1.4826
+# Four fifths of normal deviates lie within this many sigma. A median would be noisier.
+_FOUR_FIFTHS = 1.2816
 
 
 class Flag(IntFlag):
@@ -66,15 +67,16 @@ def _strays(columns: Mapping[str, Array], rows: Array) -> Array:
     away = np.zeros(len(rows), bool)
     for name in ("x", "y", "stamp_x", "stamp_y"):
         values = columns[name][rows]
-        away |= np.abs(values - _middle(values)) > _STARING_PIXELS
+        away |= np.abs(values - _quantile(values)) > _STARING_PIXELS
     return away & (away.mean() < 1 - _STARING_SHARE)
 
 
-def _middle(values: Array) -> float:
-    return np.partition(values, len(values) // 2)[len(values) // 2]
+def _quantile(values: Array, share: float = 0.5) -> float:
+    rank = int(share * len(values))
+    return np.partition(values, rank)[rank]
 
 
 def _outliers(values: Array, errors: Array, sigmas: float) -> Array:
     deviation = np.abs(values - kernels.running_median(values))
     # A smooth series equals its running median, so the formal error is a floor.
-    return deviation > sigmas * np.fmax(_MAD_TO_SIGMA * _middle(deviation), _middle(errors))
+    return deviation > sigmas * np.fmax(_quantile(deviation, 0.8) / _FOUR_FIFTHS, _quantile(errors))

@@ -1,5 +1,6 @@
 """Aperture photometry of one star in every frame of a visit."""
 
+import logging
 import math
 from dataclasses import replace
 from typing import Any
@@ -11,9 +12,11 @@ from exosift._core import irac as kernels
 from exosift._errors import InputError
 from exosift._files import provenance
 from exosift._progress import progress
-from exosift.irac.flags import flag_frames
+from exosift.irac.flags import Flag, flag_frames
 from exosift.irac.table import FORMAT, VERSION, Photometry
 from exosift.irac.visit import Visit, checked_position
+
+log = logging.getLogger(__name__)
 
 RADII = (2.0, 2.25, 2.5, 2.75, 3.0, 3.5, 4.0)
 
@@ -94,6 +97,11 @@ def photometry(
     table |= {"aor": visit.aor.copy(), "frame": visit.frame.copy()}
     table |= {"stamp_x": stamp_x, "stamp_y": stamp_y}
     table |= {"flags": flag_frames(table, outlier_sigmas)}
+    if table["flags"].all():
+        causes = Flag(int(np.bitwise_or.reduce(table["flags"]))).name
+        log.warning(
+            "No frame is usable (%s); is the target at (%g, %g)?", causes, *visit.positions[0]
+        )
     table |= {"pixels": pixels, "flux_by_radius": fluxes}
     apertures = {"radius": radius, "radii": radii, "annulus": annulus}
     chosen = {**apertures, "recenter": recenter, "outlier_sigmas": outlier_sigmas}

@@ -181,10 +181,15 @@ class Visit:
         groups = firsts[:, np.newaxis] + np.arange(count)
 
         def source(start: int, stop: int, rows: slice, columns: slice) -> Array:
-            chosen = groups[start:stop]
-            frames = self.source(chosen[0, 0], chosen[-1, -1] + 1, rows, columns)
-            with np.errstate(invalid="ignore", over="ignore"):
-                return frames[chosen - chosen[0, 0]].sum(axis=1)
+            shape = (stop - start, rows.stop - rows.start, columns.stop - columns.start)
+            sums = np.empty(shape, np.float32)
+            step = max(1, _BLOCK_PIXELS // (count * shape[1] * shape[2]))
+            for done in range(0, len(sums), step):
+                chosen = groups[start:stop][done : done + step]
+                frames = self.source(chosen[0, 0], chosen[-1, -1] + 1, rows, columns)
+                with np.errstate(invalid="ignore", over="ignore"):
+                    frames[chosen - chosen[0, 0]].sum(axis=1, out=sums[done : done + step])
+            return sums
 
         return replace(
             self,

@@ -3,7 +3,6 @@
 import json
 import logging
 import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -173,8 +172,8 @@ class Corrector:
                     return cls._from_archive(archive)
         except KeyError as error:
             raise InputError(f"{path} is not a model of exosift: it lacks {error}") from None
-        except (OSError, ValueError, TypeError, EOFError, MemoryError, OverflowError, RuntimeError,
-                SyntaxError, zipfile.BadZipFile, zlib.error) as error:  # fmt: skip
+        except Exception as error:
+            # The zip and NumPy readers raise many kinds of exception on a damaged file.
             raise InputError(f"{path} cannot be read as a model: {error}") from None
 
     @classmethod
