@@ -5,14 +5,13 @@ from functools import cache
 
 import numpy as np
 import pytest
-import vip_hci.metrics as vip_metrics
-from vip_hci.preproc import cube_derotate
 
 import exosift
 from exosift import ifs
 from exosift.ifs import synthetic
 from exosift.ifs.correlation import folded_weights
 from tests.reference import ifs as reference
+from tests.reference import vip
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PAPER = (83, 2000, 61, 61)
@@ -62,7 +61,9 @@ def test_cross_correlate(race, shape, kind):
         cube[:, :, :4] = cube[:, :, -4:] = cube[..., :4] = cube[..., -4:] = np.nan
     velocities = np.linspace(-2000, 2000, 401) if kind == "401 velocities" else VELOCITIES
     center = (shape[3] // 2, shape[2] // 2)
-    obs = ifs.Observation(cube, np.linspace(1.45, 2.45, shape[1]), fwhm=4.8, center=center, resolving_power=2000)
+    obs = ifs.Observation(
+        cube, np.linspace(1.45, 2.45, shape[1]), fwhm=4.8, center=center, resolving_power=2000
+    )
     template, aperture = synthetic.template(), reference.star_aperture(obs)
 
     def folded():
@@ -82,20 +83,32 @@ def test_cross_correlate(race, shape, kind):
 @pytest.mark.parametrize("shape", [(83, 21, 61, 61), (1, 1, 61, 61), (20, 1, 320, 320)], ids=label)
 def test_derotate(race, shape, method):
     cube, angles = noise(shape), np.linspace(-20, 21, shape[0])
-    options = {"imlib": "vip-fft"} if method == "fft" else {"imlib": "opencv", "interpolation": method}
+    options = (
+        {"imlib": "vip-fft"} if method == "fft" else {"imlib": "opencv", "interpolation": method}
+    )
     race(
         f"`derotate`, {label(shape)}, {method}",
         lambda: ifs.derotate(cube, angles, method),
-        {"VIP": lambda: [cube_derotate(cube[:, k], angles, **options) for k in range(shape[1])]},
+        {
+            "VIP": lambda: [
+                vip.cube_derotate(cube[:, k], angles, **options) for k in range(shape[1])
+            ]
+        },
     )
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((83, 61, 61), "float32"), ((83, 61, 61), "float64"), ((300, 320, 320), "float32")], ids=str
+    ("shape", "dtype"),
+    [((83, 61, 61), "float32"), ((83, 61, 61), "float64"), ((300, 320, 320), "float32")],
+    ids=str,
 )
 def test_stim_map(race, shape, dtype):
     cube = noise(shape, dtype)
-    race(f"`stim_map`, {label(shape)}, {dtype}", lambda: ifs.stim_map(cube), {"VIP": lambda: vip_metrics.stim_map(cube)})
+    race(
+        f"`stim_map`, {label(shape)}, {dtype}",
+        lambda: ifs.stim_map(cube),
+        {"VIP": lambda: vip.stim_map(cube)},
+    )
 
 
 @pytest.mark.parametrize("name", ["inverse_stim_map", "normalized_stim_map"])
@@ -104,7 +117,7 @@ def test_other_stim_maps(race, name):
     race(
         f"`{name}`, 83 × 61 × 61",
         lambda: getattr(ifs, name)(cube, angles),
-        {"VIP": lambda: getattr(vip_metrics, name)(cube, angles)},
+        {"VIP": lambda: getattr(vip, name)(cube, angles)},
     )
 
 
@@ -113,9 +126,14 @@ def test_stcm_map(race):
 
     def with_vip():
         best = tensor.mean(axis=0).argmax(axis=0)
-        return vip_metrics.stim_map(np.take_along_axis(tensor, best[None, None], 1)[:, 0])
+        return vip.stim_map(np.take_along_axis(tensor, best[None, None], 1)[:, 0])
 
-    race("`stcm_map`, 83 × 21 × 61 × 61", lambda: ifs.stcm_map(tensor), {"NumPy and VIP": with_vip}, limit=lambda: read_once(tensor))
+    race(
+        "`stcm_map`, 83 × 21 × 61 × 61",
+        lambda: ifs.stcm_map(tensor),
+        {"NumPy and VIP": with_vip},
+        limit=lambda: read_once(tensor),
+    )
 
 
 @pytest.mark.parametrize(("side", "fwhm"), [(61, 4.8), (101, 7.3)])
@@ -124,13 +142,15 @@ def test_snr_map(race, side, fwhm):
     race(
         f"`snr_map`, {side} × {side}",
         lambda: ifs.snr_map(frame, fwhm),
-        {"VIP": lambda: vip_metrics.snrmap(frame, fwhm, verbose=False)},
+        {"VIP": lambda: vip.snrmap(frame, fwhm, verbose=False)},
     )
 
 
 @cache
 def detection_map(side):
-    return ifs.snr_map(noise((side, side)) + reference.gaussian_spots((side, side), [(40, 35, 4)], 4.8), 4.8)
+    return ifs.snr_map(
+        noise((side, side)) + reference.gaussian_spots((side, side), [(40, 35, 4)], 4.8), 4.8
+    )
 
 
 @pytest.mark.parametrize("side", [61, 201])
@@ -139,5 +159,5 @@ def test_count_blobs(race, side):
     race(
         f"`count_blobs`, {side} × {side}, 10 thresholds",
         lambda: ifs.count_blobs(image, thresholds, [(40, 35)], 4.8),
-        {"VIP": lambda: vip_metrics.compute_binary_map(image, thresholds, [(40, 35)], 4.8, 2, 0.7, 3)},
+        {"VIP": lambda: vip.compute_binary_map(image, thresholds, [(40, 35)], 4.8, 2, 0.7, 3)},
     )

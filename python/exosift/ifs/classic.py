@@ -9,6 +9,7 @@ import numpy as np
 from exosift._arrays import Array
 from exosift._errors import InputError
 from exosift._progress import progress
+from exosift.ifs._blas import single_blas_thread
 from exosift.ifs.correlation import HighPass, cross_correlate, filtered_template, folded_weights
 from exosift.ifs.detector import Detector
 from exosift.ifs.injection import Injector
@@ -52,6 +53,7 @@ class CorrelationResponse:
                     injector.fitter.band_sums(weights * injector.ratios[index]) * stars[index].sum()
                 )
 
+    @single_blas_thread()
     def at(self, x: float, y: float) -> Array:
         """The `(time, velocity, y, x)` change for a contrast of 1, before derotation."""
         images = self.injector.images(x, y)
@@ -230,6 +232,7 @@ class Adi(Detector):
         angles = np.random.default_rng(index).permutation(self.observation.angles)
         return self.on(self.observation.replace(angles=angles)).map
 
+    @single_blas_thread()
     def _subtract_star(self, slab: Array) -> None:
         """In each channel of `(time, channel, y, x)`, remove the median or the leading components."""
         if not self.components:

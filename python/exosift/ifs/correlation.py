@@ -13,7 +13,7 @@ from exosift.ifs.observation import Observation
 from exosift.ifs.template import Template
 
 WINDOW = 101
-RANK_TOLERANCE = 1e-4
+RANK_TOLERANCE = 3e-5
 """The error that dropping basis spectra may cause at any velocity, as a share of the noise."""
 _MOST_VELOCITIES = 5001
 _LARGEST_RESULT = 1 << 32

@@ -10,6 +10,7 @@ import numpy as np
 from exosift._arrays import Array, robust_std
 from exosift._errors import InputError
 from exosift.ifs import peaks
+from exosift.ifs._blas import single_blas_thread, tall_product
 from exosift.ifs.calibration import NoiseScale, decoy_rolls
 from exosift.ifs.characterisation import characterise
 from exosift.ifs.detector import Candidate, Detector
@@ -50,6 +51,7 @@ class MatchedFilter(Detector):
     label = "Significance (σ)"
     velocity_limit = 150.0
 
+    @single_blas_thread()
     def __init__(
         self, observation: Observation, templates: Sequence[Template], velocities: Any = None
     ) -> None:
@@ -94,7 +96,7 @@ class MatchedFilter(Detector):
     def formal_scores(self, filters: Array) -> Array:
         """`(y, x, filter)`, in formal sigmas."""
         scores = self.stack.scores
-        flat = scores.reshape(-1, scores.shape[2]) @ filters.T.astype(np.float32)
+        flat = tall_product(scores.reshape(-1, scores.shape[2]), filters.T.astype(np.float32))
         return flat.reshape(*self.stack.shape, -1) / self.noise(filters)
 
     def signal(self, spectrum: Array, response: Array, filters: Array) -> Array:
@@ -253,6 +255,7 @@ class MatchedFilter(Detector):
     def threshold(self, false_alarms: float) -> float:
         return float(self.trials.sigmas(self.field.score_for(false_alarms, self.trials)))
 
+    @single_blas_thread()
     def planet_scores(self, injector: Injector, x: float, y: float) -> list[Array]:
         """What a faint planet of contrast 1 adds to `scores`."""
         assert injector.template is not None
@@ -276,6 +279,7 @@ class MatchedFilter(Detector):
             ]
         )
 
+    @single_blas_thread()
     def _characterise(self, x: float, y: float, *, fixed: bool) -> Candidate:
         near = [s for s in self._sources if np.hypot(s.x - x, s.y - y) < self.observation.fwhm]
         source = near[0] if near else None
@@ -317,6 +321,7 @@ class MatchedFilter(Detector):
             c for c in found[1:] if c.false_alarm_probability < _LISTED_FALSE_ALARM_PROBABILITY
         ]
 
+    @single_blas_thread()
     def contrast_limit(self) -> tuple[Array, Array]:
         """The median by separation of the first template's contrast at the threshold of detection."""
         middle = int(np.argmin(np.abs(self.velocities)))

@@ -92,7 +92,7 @@ class Stack:
     def _accumulate(self) -> tuple[Array, Array]:
         observation, fitter = self.observation, self.fitter
         layout = (-(-len(self.band) // kernels.BLOCK), self.shape[0] * self.shape[1], kernels.BLOCK)
-        total = np.zeros(layout, np.float32)
+        total = _aligned_zeros(layout)
         information, image, image_weight = np.zeros((3, fitter.bands, *self.shape))
         channel_weight, star, count = (
             np.zeros(len(self.band)),
@@ -101,7 +101,7 @@ class Stack:
         )
         epochs = observation.epochs()
         for epoch in epochs:
-            sums = total if len(epochs) == 1 else np.zeros(layout, np.float32)
+            sums = total if len(epochs) == 1 else _aligned_zeros(layout)
             pending: list[tuple[Array, float, float]] = []
             for index, spectrum in fitter.each(epoch, "Subtracting starlight"):
                 angle = observation.angles[index]
@@ -220,3 +220,10 @@ class Stack:
 
 def _fast_length(least: int) -> int:
     return min(base << max(0, (-(-least // base) - 1).bit_length()) for base in (2, 3, 5, 9, 15))
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> Array:
+    """Float32 zeros that start a cache line, so that no block of the stack straddles two."""
+    size = int(np.prod(shape))
+    spare = np.zeros(size + 16, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape)

@@ -5,22 +5,19 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, f32x16, prelude::*, u8x64, u32x16};
+use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 use ndarray::{ArrayViewMut2, ArrayViewMut3, Axis};
 
-use super::exposure::Exposure;
+use super::exposure::{Encoding, Exposure, byte_order, vector};
 use super::star::{self, Aperture};
-use super::tiles::{Row, WIDTH, accumulate, prefetch};
+use super::tiles::{Row, WIDTH, accumulate, accumulate_while_fetching};
 use crate::{Result, Workers, require};
 
-/// Channels read together. Each is a stream for the prefetcher, and a bit in a gap mask.
+/// Channels read together. Each is a bit in a gap mask.
 const BLOCK: usize = 16;
 /// The most pixels in one item of work, so that its sums stay in the second-level cache.
 const SPAN: usize = 4096;
-
-/// How many bytes ahead each channel is fetched.
-const AHEAD: usize = 512;
 
 /// The folded recipe.
 pub struct Recipe<'a> {
@@ -104,7 +101,7 @@ fn project<S: Simd>(
     pass.sums.resize(padded / WIDTH * rank, Row::ZERO);
     pass.star.clear();
     pass.gaps.clear();
-    let mut filled_star = None;
+    let (runs, mut filled_star) = (aperture_runs(&recipe.aperture), None);
     let mut weights = vec![0.0; BLOCK * rank];
     let mut tile = [Row::ZERO; BLOCK];
     for (block, channels) in recipe.channels.chunks(BLOCK).enumerate() {
@@ -114,9 +111,9 @@ fn project<S: Simd>(
             // Measuring the star here, not beforehand, reads its pixels from memory only once.
             let mut flux = match recipe.star {
                 Some(star) => star[index],
-                None => aperture_sum(exposure, channel, &recipe.aperture),
+                None => aperture_sum(simd, exposure, channel, &runs),
             };
-            if flux.is_nan() && recipe.star.is_none() {
+            if !flux.is_finite() && recipe.star.is_none() {
                 let (channels, aperture) = (recipe.channels, &recipe.aperture);
                 flux = filled_star.get_or_insert_with(|| {
                     star::spectrum(simd, exposure, channels, aperture, f32::INFINITY)
@@ -135,12 +132,17 @@ fn project<S: Simd>(
         }
         let mut sources = [&[][..]; BLOCK];
         let in_place = channels.iter().zip(&mut sources).all(|(&channel, source)| {
-            let raw = exposure.raw_f32(channel, pixels.start);
-            raw.and_then(|raw| raw.get(..4 * padded))
-                .map(|raw| *source = raw)
-                .is_some()
+            let raw = exposure
+                .raw(channel, pixels.start)
+                .and_then(|raw| raw.get(..exposure.encoding.size() * padded));
+            raw.map(|raw| *source = raw).is_some()
         });
+        let mut encoding = exposure.encoding;
         if !in_place {
+            encoding = Encoding {
+                double: false,
+                swapped: false,
+            };
             pass.decoded.resize(BLOCK * padded, 0.0);
             for ((&channel, source), copy) in channels
                 .iter()
@@ -151,51 +153,106 @@ fn project<S: Simd>(
                 *source = bytemuck::cast_slice(copy);
             }
         }
-        let flip = if in_place && exposure.encoding.swapped {
-            3
-        } else {
-            0
-        };
-        let order = u8x64::from_fn(simd, |byte| (byte as u8 % 16) ^ flip);
-        let zero = u32x16::splat(simd, 0);
+        let later = recipe.channels.iter().skip((block + 1) * BLOCK).take(BLOCK);
+        // The next block is fetched from end to end: memory is quicker at one stream than at sixteen.
+        let length = exposure.encoding.size() * padded;
+        let share = length.div_ceil((padded / (WIDTH * BLOCK)).max(1));
+        let mut later = later
+            .filter_map(|&channel| exposure.raw(channel, pixels.start))
+            .flat_map(|raw| raw[..length.min(raw.len())].chunks(share));
+        let tile = &mut tile[..channels.len()];
         for (start, sums) in (0..).step_by(WIDTH).zip(pass.sums.chunks_exact_mut(rank)) {
-            let mut missing = [u32x16::splat(simd, unusable); 2];
-            for (bit, (row, source)) in tile.iter_mut().zip(&sources[..channels.len()]).enumerate()
-            {
-                let bytes = &source[4 * start..][..4 * WIDTH];
-                prefetch(bytes.as_ptr().wrapping_add(AHEAD), 4 * WIDTH);
-                for (half, missing) in missing.iter_mut().enumerate() {
-                    let raw = u8x64::from_slice(simd, &bytes[64 * half..][..64]);
-                    let values: f32x16<S> = raw.swizzle_dyn_within_blocks(order).bitcast();
-                    let finite = values.is_finite();
-                    *missing = finite.select(*missing, *missing | (1 << bit));
-                    finite
-                        .select(values, f32x16::splat(simd, 0.0))
-                        .store_slice(&mut row.0[16 * half..][..16]);
-                }
-            }
-            if (missing[0] | missing[1]).simd_ne(zero).any_true() {
+            let total = if encoding.double {
+                stage::<S, 8>(simd, &sources, start, encoding.swapped, tile)
+            } else {
+                stage::<S, 4>(simd, &sources, start, encoding.swapped, tile)
+            };
+            if unusable != 0 || !total.is_finite().all_true() {
                 pass.gaps.resize(gaps_size, 0);
-                for (half, missing) in missing.iter().enumerate() {
-                    let slots = &mut pass.gaps[block * padded + start + 16 * half..][..16];
-                    slots
-                        .iter_mut()
-                        .zip(missing.as_slice())
-                        .for_each(|(slot, &bits)| *slot = bits as u16);
-                }
+                blank_gaps(
+                    tile,
+                    unusable,
+                    &mut pass.gaps[block * padded + start..][..WIDTH],
+                );
             }
-            accumulate(simd, &weights, &tile[..channels.len()], sums);
+            accumulate_while_fetching(simd, &weights, tile, sums, later.next().unwrap_or_default());
         }
     }
 }
 
+/// Decodes one tile, and returns a sum that is finite only if every sample is.
 #[inline(always)]
-fn aperture_sum(exposure: &Exposure, channel: usize, aperture: &Aperture) -> f32 {
-    let mut sums = [0.0; 4];
-    for (index, &(y, x, weight)) in aperture.iter().enumerate() {
-        sums[index % 4] += f64::from(weight * exposure.value(channel, y, x));
+fn stage<S: Simd, const SIZE: usize>(
+    simd: S,
+    sources: &[&[u8]],
+    start: usize,
+    swapped: bool,
+    tile: &mut [Row],
+) -> f32x16<S> {
+    let order = byte_order::<S, SIZE>(simd, swapped);
+    let mut total = f32x16::splat(simd, 0.0);
+    for (row, source) in tile.iter_mut().zip(sources) {
+        let (low, high) = source[SIZE * start..][..SIZE * WIDTH].split_at(SIZE * 16);
+        let (low, high) = (
+            vector::<S, SIZE>(simd, low, order),
+            vector::<S, SIZE>(simd, high, order),
+        );
+        low.store_slice(&mut row.0[..16]);
+        high.store_slice(&mut row.0[16..]);
+        total += low + high;
     }
-    sums.iter().sum::<f64>() as f32
+    total
+}
+
+/// Zeroes the samples that are not finite, and sets a bit in `gaps` for each.
+#[inline(always)]
+fn blank_gaps(tile: &mut [Row], unusable: u32, gaps: &mut [u16]) {
+    let mut missing = [unusable; WIDTH];
+    for (bit, row) in tile.iter_mut().enumerate() {
+        for (missing, value) in missing.iter_mut().zip(&mut row.0) {
+            *missing |= if value.is_finite() { 0 } else { 1 << bit };
+            *value = if value.is_finite() { *value } else { 0.0 };
+        }
+    }
+    gaps.iter_mut()
+        .zip(missing)
+        .for_each(|(gap, bits)| *gap = bits as u16);
+}
+
+/// An aperture as `(y, x, weights)` for runs of 16 pixels.
+fn aperture_runs(aperture: &Aperture) -> Vec<(usize, usize, [f32; 16])> {
+    let mut runs: Vec<(usize, usize, [f32; 16])> = Vec::new();
+    for &(y, x, weight) in aperture {
+        match runs.last_mut() {
+            Some(run) if run.0 == y && (run.1..run.1 + 16).contains(&x) => {
+                run.2[x - run.1] = weight
+            }
+            _ => runs.push((
+                y,
+                x,
+                std::array::from_fn(|i| if i == 0 { weight } else { 0.0 }),
+            )),
+        }
+    }
+    runs
+}
+
+#[inline(always)]
+fn aperture_sum<S: Simd>(
+    simd: S,
+    exposure: &Exposure,
+    channel: usize,
+    runs: &[(usize, usize, [f32; 16])],
+) -> f32 {
+    let mut sum = f32x16::splat(simd, 0.0);
+    for (y, x, weights) in runs {
+        let weights = f32x16::load_array_ref(simd, weights);
+        let values = exposure.sixteen(simd, channel, *y, *x);
+        sum = weights
+            .simd_gt(0.0)
+            .select(values.mul_add(weights, sum), sum);
+    }
+    sum.reduce_sum()
 }
 
 /// Running sums of the basis and of channel × basis, which bridge a gap of any length at once.

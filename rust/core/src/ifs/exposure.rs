@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, f64x8, prelude::*, u8x64};
 use fearless_simd_macros::simd;
 
 /// How samples are stored.
@@ -81,10 +81,37 @@ impl<'a> Exposure<'a> {
         self.strides[1..] == [(self.shape[2] * size) as isize, size as isize]
     }
 
-    /// The raw bytes from one pixel onward, if a channel is a plain run of 32-bit floats.
-    pub(super) fn raw_f32(&self, channel: usize, pixel: usize) -> Option<&'a [u8]> {
-        (self.planes_are_contiguous() && !self.encoding.double)
-            .then(|| &self.bytes[self.offset(channel, 0, 0) + 4 * pixel..])
+    /// The stored bytes from one pixel onward, if a channel is one unbroken run.
+    #[inline(always)]
+    pub(super) fn raw(&self, channel: usize, pixel: usize) -> Option<&'a [u8]> {
+        self.planes_are_contiguous()
+            .then(|| &self.bytes[self.offset(channel, 0, 0) + self.encoding.size() * pixel..])
+    }
+
+    /// Sixteen samples from `(x, y)` along a row. Those past its end are arbitrary.
+    #[inline(always)]
+    pub(super) fn sixteen<S: Simd>(
+        &self,
+        simd: S,
+        channel: usize,
+        y: usize,
+        x: usize,
+    ) -> f32x16<S> {
+        let (bytes, swapped) = (
+            &self.bytes[self.offset(channel, y, x)..],
+            self.encoding.swapped,
+        );
+        match (self.strides[2], self.encoding.double) {
+            (4, false) if bytes.len() >= 64 => {
+                vector::<S, 4>(simd, bytes, byte_order::<S, 4>(simd, swapped))
+            }
+            (8, true) if bytes.len() >= 128 => {
+                vector::<S, 8>(simd, bytes, byte_order::<S, 8>(simd, swapped))
+            }
+            _ => f32x16::from_fn(simd, |i| {
+                self.value(channel, y, (x + i).min(self.shape[2] - 1))
+            }),
+        }
     }
 
     /// Hints that a run of one channel's pixels will be read soon.
@@ -129,6 +156,27 @@ impl<'a> Exposure<'a> {
             (rest, y, x) = (later, y + 1, 0);
         }
     }
+}
+
+/// The shuffle that puts the bytes of samples of `SIZE` in this machine's order.
+#[inline(always)]
+pub(super) fn byte_order<S: Simd, const SIZE: usize>(simd: S, swapped: bool) -> u8x64<S> {
+    u8x64::from_fn(simd, |byte| byte as u8 % 16) ^ if swapped { SIZE as u8 - 1 } else { 0 }
+}
+
+/// The first sixteen samples of `SIZE` bytes each, infinities included.
+#[inline(always)]
+pub(super) fn vector<S: Simd, const SIZE: usize>(
+    simd: S,
+    bytes: &[u8],
+    order: u8x64<S>,
+) -> f32x16<S> {
+    let first = u8x64::from_slice(simd, &bytes[..64]).swizzle_dyn_within_blocks(order);
+    if SIZE == 4 {
+        return first.bitcast();
+    }
+    let second = u8x64::from_slice(simd, &bytes[64..128]).swizzle_dyn_within_blocks(order);
+    first.bitcast::<f64x8<S>>().narrow(second.bitcast())
 }
 
 #[simd]

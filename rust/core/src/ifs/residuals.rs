@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, dispatch, f32x16, i32x16, mask32x16, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::exposure::Exposure;
@@ -131,57 +131,67 @@ impl Residuals {
 
     /// `(band, pixel)`: the starlight over the star's spectrum; NaN where nothing was measured.
     pub fn image(&self) -> Vec<f32> {
-        let band = |band: usize| {
-            let lanes = self.tiles.iter().flat_map(move |tile| {
-                (0..WIDTH).map(move |i| {
-                    if tile.precision[band][i] > 0.0 {
-                        tile.image[band][i]
-                    } else {
-                        f32::NAN
-                    }
-                })
-            });
-            lanes.take(self.height * self.width)
-        };
-        (0..self.bands()).flat_map(band).collect()
+        let pixels = self.height * self.width;
+        let mut image = Vec::with_capacity(self.bands() * pixels + WIDTH);
+        for band in 0..self.bands() {
+            for tile in &self.tiles {
+                let (precision, light) = (&tile.precision[band], &tile.image[band]);
+                image.extend(
+                    Row::from_fn(|i| {
+                        if precision[i] > 0.0 {
+                            light[i]
+                        } else {
+                            f32::NAN
+                        }
+                    })
+                    .0,
+                );
+            }
+            image.truncate((band + 1) * pixels);
+        }
+        image
     }
 
     /// Hints that some channels of a tile will be weighted soon.
     #[inline(always)]
-    pub(super) fn prefetch(&self, tile: usize, channels: Range<usize>) {
+    pub(super) fn prefetch(&self, tile: usize, first: usize, channels: usize) {
         if let Some(tile) = self.tiles.get(tile) {
             prefetch(
-                tile.residuals[channels.start..].as_ptr().cast(),
-                channels.len() * size_of::<Row>(),
+                tile.residuals.as_ptr().wrapping_add(first).cast(),
+                channels * size_of::<Row>(),
             );
         }
     }
 
-    /// One channel of a tile and its inverse variance, both zero where a sample is missing or bad.
+    /// One channel of the 16 pixels from `first`, and its inverse variance. The weight is zero where
+    /// a sample is missing or bad.
     #[inline(always)]
-    pub(super) fn weighted(&self, tile: usize, band: usize, channel: usize) -> (Row, Row) {
-        let own = &self.tiles[tile];
-        let (residual, precision) = (&own.residuals[channel], &own.precision[band]);
-        let mut weight = Row::from_fn(|i| precision[i] * self.channel_precision[channel]);
+    pub(super) fn weighted<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        band: usize,
+        channel: usize,
+    ) -> (f32x16<S>, f32x16<S>) {
+        let (own, half, zero) = (
+            &self.tiles[first / WIDTH],
+            first / 16 % 2,
+            f32x16::splat(simd, 0.0),
+        );
+        let residual = own.residuals[channel].half(simd, half);
+        let mut weight = own.precision[band].half(simd, half) * self.channel_precision[channel];
         if let Some(supplied) = own.supplied.get(channel) {
-            weight = Row::from_fn(|i| weight[i] * supplied[i]);
+            weight *= supplied.half(simd, half);
         }
-        let excess = Row::from_fn(|i| residual[i] * residual[i] * weight[i]);
-        weight = Row::from_fn(|i| if excess[i].is_nan() { 0.0 } else { weight[i] });
-        if excess
-            .0
-            .iter()
-            .fold(false, |any, &excess| any | (excess > CLIP))
-        {
-            for lane in (0..WIDTH).filter(|&lane| excess[lane] > CLIP) {
-                if self.stands_alone(channel, tile * WIDTH + lane) {
-                    weight.0[lane] = 0.0;
-                }
-            }
+        let excess = residual * residual * weight;
+        let mut good = excess.simd_le(CLIP);
+        let large = excess.simd_gt(CLIP) & excess.is_finite();
+        if large.any_true() {
+            good |= mask32x16::from_bitmask(simd, self.shared(channel, first, large.to_bitmask()));
         }
         (
-            Row::from_fn(|i| if weight[i] > 0.0 { residual[i] } else { 0.0 }),
-            weight,
+            residual.is_finite().select(residual, zero),
+            good.select(weight, zero),
         )
     }
 
@@ -189,22 +199,30 @@ impl Residuals {
         self.tiles[pixel / WIDTH].residuals[channel][pixel % WIDTH]
     }
 
+    /// Those of the pixels in `bits`, counted from `first`, whose neighbours share their excess.
+    ///
     /// Light from the sky, such as an emission line, spreads over the PSF. A hot pixel does not,
     /// though it may have a twin in a doubled row.
     #[cold]
-    fn stands_alone(&self, channel: usize, pixel: usize) -> bool {
-        let (y, x, own) = (
-            pixel / self.width,
-            pixel % self.width,
-            self.residual(channel, pixel),
-        );
-        let around = |at: usize, size: usize| at.saturating_sub(1)..size.min(at + 2);
-        let block = around(y, self.height)
-            .flat_map(|y| around(x, self.width).map(move |x| y * self.width + x));
-        block
-            .filter(|&other| self.residual(channel, other) / own > 0.25)
-            .count()
-            < 5
+    fn shared(&self, channel: usize, first: usize, bits: u64) -> u64 {
+        let is_shared = |pixel: usize| {
+            let (y, x, own) = (
+                pixel / self.width,
+                pixel % self.width,
+                self.residual(channel, pixel),
+            );
+            let around = |at: usize, size: usize| at.saturating_sub(1)..size.min(at + 2);
+            let block = around(y, self.height)
+                .flat_map(|y| around(x, self.width).map(move |x| y * self.width + x));
+            block
+                .filter(|&other| self.residual(channel, other) / own > 0.25)
+                .count()
+                >= 5
+        };
+        (0..16)
+            .filter(|&i| bits >> i & 1 == 1 && is_shared(first + i))
+            .map(|i| 1 << i)
+            .sum()
     }
 
     /// The `(index of the channel, pixel, residual)` of every bad sample.
@@ -218,20 +236,24 @@ impl Residuals {
 }
 
 #[simd]
-fn outliers<S: Simd>(_: S, fitted: &Residuals, tile: usize) -> Vec<(usize, usize, f32)> {
-    let own = &fitted.tiles[tile];
+fn outliers<S: Simd>(simd: S, fitted: &Residuals, tile: usize) -> Vec<(usize, usize, f32)> {
     let mut found = Vec::new();
-    for (channel, residual) in own.residuals.iter().enumerate() {
-        let band = fitted.band_of(channel);
-        let (_, weight) = fitted.weighted(tile, band, channel);
-        let bad =
-            |i: usize| (weight[i] == 0.0) & (own.precision[band][i] > 0.0) & !residual[i].is_nan();
-        if (0..WIDTH).fold(false, |any, i| any | bad(i)) {
-            found.extend(
-                (0..WIDTH)
-                    .filter(|&i| bad(i))
-                    .map(|i| (channel, tile * WIDTH + i, residual[i])),
-            );
+    for (band, channels) in bands(fitted.channels(), fitted.band).enumerate() {
+        for channel in channels {
+            for (half, first) in [(0, tile * WIDTH), (1, tile * WIDTH + 16)] {
+                let (residual, weight) = fitted.weighted(simd, first, band, channel);
+                let measured = fitted.tiles[tile].precision[band]
+                    .half(simd, half)
+                    .simd_gt(0.0);
+                let bad = weight.simd_eq(0.0) & residual.simd_ne(0.0) & measured;
+                if bad.any_true() {
+                    found.extend(
+                        (0..16)
+                            .filter(|&i| bad.test(i))
+                            .map(|i| (channel, first + i, residual[i])),
+                    );
+                }
+            }
         }
     }
     found
@@ -440,65 +462,64 @@ fn subtract_starlight<S: Simd>(simd: S, tile: &mut Tile, model: &Model, clean: &
 #[simd]
 fn measure_noise<S: Simd>(simd: S, tile: &mut Tile, band: usize) {
     const FEWEST: f32 = 12.0;
+    let (zero, one) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 1.0));
+    let (residuals, supplied) = (&tile.residuals[..], &tile.supplied[..]);
     tile.precision.clear();
     tile.scatter.clear();
-    let mut squares = Vec::with_capacity(2 * band);
-    for band in bands(tile.residuals.len(), band) {
-        squares.clear();
-        for channel in band {
-            let own = &tile.residuals[channel];
-            squares.push(match tile.supplied.get(channel) {
-                Some(supplied) => Row::from_fn(|i| own[i] * own[i] * supplied[i]),
-                None => Row::from_fn(|i| own[i] * own[i]),
-            });
-        }
-        // The mean of the squares' bit patterns is close to their geometric mean, which is 0.28 of
-        // their mean in Gaussian noise and which no outlier can pull far.
-        let (mut logarithms, mut counts) = (Row::ZERO, Row::ZERO);
-        for square in &squares {
-            let present = |i: usize| (square[i] > 0.0) & (square[i] < f32::INFINITY);
-            logarithms = Row::from_fn(|i| {
-                logarithms[i]
-                    + if present(i) {
-                        square[i].to_bits() as i32 as f32
-                    } else {
-                        0.0
-                    }
-            });
-            counts = Row::from_fn(|i| counts[i] + f32::from(present(i)));
-        }
-        let limit = Row::from_fn(|i| {
-            f32::from_bits((logarithms[i] / counts[i]) as u32) * (1.5 * CLIP / 0.28)
-        });
-        let (mut sums, mut counts) = (Row::ZERO, Row::ZERO);
-        for square in &squares {
-            sums = Row::from_fn(|i| sums[i] + if square[i] < limit[i] { square[i] } else { 0.0 });
-            counts = Row::from_fn(|i| counts[i] + f32::from(square[i] < limit[i]));
-        }
-        let precision = Row::from_fn(|i| {
-            let precision = (counts[i] - 2.0) / sums[i];
-            if counts[i] >= FEWEST && precision < 1e24 {
-                precision
-            } else {
-                0.0
+    for band in bands(residuals.len(), band) {
+        let mut precisions = Row::ZERO;
+        for half in 0..2 {
+            // The mean of the squares' bit patterns is close to their geometric mean, which is
+            // 0.28 of their mean in Gaussian noise and which no outlier can pull far.
+            let (mut logarithms, mut counts) = (zero, zero);
+            for channel in band.clone() {
+                let square = square(simd, residuals, supplied, channel, half);
+                let present = square.simd_gt(0.0) & square.simd_lt(f32::INFINITY);
+                logarithms += present.select(square.bitcast::<i32x16<S>>().to_float(), zero);
+                counts += present.select(one, zero);
             }
-        });
-        for square in &squares {
-            let excess = Row::from_fn(|i| square[i] * precision[i]);
-            let capped = Row::from_fn(|i| {
-                if excess[i] > CLIP {
-                    CLIP
-                } else if excess[i] > 0.0 {
-                    excess[i]
-                } else {
-                    0.0
-                }
-            });
-            tile.scatter.push((
-                capped.sum(simd),
-                Row::from_fn(|i| f32::from(excess[i] > 0.0)).sum(simd),
-            ));
+            let typical: f32x16<S> = (logarithms / counts.max(1.0))
+                .to_int::<i32x16<S>>()
+                .bitcast();
+            let limit = typical * (1.5 * CLIP / 0.28);
+            let (mut sums, mut counts) = (zero, zero);
+            for channel in band.clone() {
+                let square = square(simd, residuals, supplied, channel, half);
+                sums += square.simd_lt(limit).select(square, zero);
+                counts += square.simd_lt(limit).select(one, zero);
+            }
+            let precision = (counts - 2.0) / sums;
+            precisions.set_half(
+                half,
+                (counts.simd_ge(FEWEST) & precision.simd_lt(1e24)).select(precision, zero),
+            );
         }
-        tile.precision.push(precision);
+        for channel in band {
+            let (mut sums, mut count) = (zero, 0);
+            for half in 0..2 {
+                let excess =
+                    square(simd, residuals, supplied, channel, half) * precisions.half(simd, half);
+                sums += excess.simd_gt(0.0).select(excess.min(CLIP), zero);
+                count += excess.simd_gt(0.0).to_bitmask().count_ones();
+            }
+            tile.scatter.push((sums.reduce_sum(), count as f32));
+        }
+        tile.precision.push(precisions);
+    }
+}
+
+/// Squared residuals, in supplied sigmas if there are any.
+#[inline(always)]
+fn square<S: Simd>(
+    simd: S,
+    residuals: &[Row],
+    supplied: &[Row],
+    channel: usize,
+    half: usize,
+) -> f32x16<S> {
+    let residual = residuals[channel].half(simd, half);
+    match supplied.get(channel) {
+        Some(supplied) => residual * residual * supplied.half(simd, half),
+        None => residual * residual,
     }
 }

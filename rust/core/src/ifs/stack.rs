@@ -8,7 +8,7 @@ use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::residuals::{BLOCK, Residuals};
-use super::tiles::{Row, WIDTH};
+use super::tiles::{Row, prefetch};
 use super::warp::Motion;
 use crate::{Result, Workers, require};
 
@@ -124,35 +124,37 @@ fn add_block<S: Simd>(
     first: usize,
     plane: &mut [Spectrum],
 ) -> (Vec<Row>, Spectrum) {
-    let band = fitted.band_of(first);
-    let mut by_pixel = Vec::with_capacity(fitted.tiles());
-    let (mut by_channel, mut scores) = ([Row::ZERO; BLOCK], [Row::ZERO; BLOCK]);
-    for (tile, footprints) in footprints.chunks(WIDTH).enumerate() {
-        fitted.prefetch(tile + 2, first..first + BLOCK);
-        let mut total = Row::ZERO;
-        for (row, &star) in star[first..].iter().take(BLOCK).enumerate() {
-            let (residual, weight) = fitted.weighted(tile, band, first + row);
-            scores[row] = Row::from_fn(|i| residual[i] * weight[i] * star);
-            total = Row::from_fn(|i| total[i] + weight[i] * (star * star));
-            by_channel[row] = Row::from_fn(|i| by_channel[row][i] + weight[i] * (star * star));
+    let (band, zero) = (fitted.band_of(first), f32x16::splat(simd, 0.0));
+    let mut by_pixel = vec![Row::ZERO; fitted.tiles()];
+    let (mut by_channel, mut scores) = ([zero; BLOCK], [zero; BLOCK]);
+    for (index, own) in footprints.chunks(BLOCK).enumerate() {
+        for (pixel, _) in footprints
+            .iter()
+            .skip((index + 4) * BLOCK)
+            .take(BLOCK)
+            .flat_map(|later| [later[0], later[3]])
+        {
+            prefetch(plane.as_ptr().wrapping_add(pixel as usize).cast(), 1);
         }
-        by_pixel.push(total);
-        for (half, footprints) in footprints.chunks(BLOCK).enumerate() {
-            let mut rows = [f32x16::splat(simd, 0.0); BLOCK];
-            for (vector, row) in rows.iter_mut().zip(&scores) {
-                *vector = f32x16::from_slice(simd, &row.0[half * BLOCK..][..BLOCK]);
-            }
-            for (spectrum, footprint) in transposed(rows).iter().zip(footprints) {
-                for &(pixel, share) in footprint {
-                    let sky = &mut plane[pixel as usize];
-                    spectrum
-                        .mul_add(share, f32x16::load_array_ref(simd, sky))
-                        .store_array(sky);
-                }
+        fitted.prefetch(index / 2 + 2, first + index % 2 * BLOCK / 2, BLOCK / 2);
+        let mut total = zero;
+        for (row, &star) in star[first..].iter().take(BLOCK).enumerate() {
+            let (residual, weight) = fitted.weighted(simd, index * BLOCK, band, first + row);
+            scores[row] = residual * (weight * star);
+            total += weight * star * star;
+            by_channel[row] += weight * star * star;
+        }
+        by_pixel[index / 2].set_half(index % 2, total);
+        for (spectrum, footprint) in transposed(scores).iter().zip(own) {
+            for &(pixel, share) in footprint {
+                let sky = &mut plane[pixel as usize];
+                spectrum
+                    .mul_add(share, f32x16::load_array_ref(simd, sky))
+                    .store_array(sky);
             }
         }
     }
-    (by_pixel, by_channel.map(|row| row.sum(simd)))
+    (by_pixel, by_channel.map(|sums| sums.reduce_sum()))
 }
 
 /// The spatial half of the matched filter, for each band.

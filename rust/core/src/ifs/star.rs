@@ -47,9 +47,22 @@ pub(super) fn spectrum<S: Simd>(
         return vec![f32::NAN; count];
     }
     let mut samples = vec![0.0; pixels * count];
+    let width = exposure.shape[2];
+    let runs: Vec<_> = aperture
+        .chunk_by(|a, b| (a.0, a.1 + 1) == (b.0, b.1))
+        .flat_map(|run| run.chunks(16))
+        .collect();
     for (index, &channel) in channels.iter().enumerate() {
-        for (pixel, &(y, x, _)) in aperture.iter().enumerate() {
-            samples[pixel * count + index] = exposure.value(channel, y, x);
+        let mut pixel = 0;
+        for run in &runs {
+            let (y, x, _) = run[0];
+            if let Some(&later) = channels.get(index + 8) {
+                exposure.prefetch(later, y * width + x..y * width + x + run.len());
+            }
+            for value in &exposure.sixteen(simd, channel, y, x).as_slice()[..run.len()] {
+                samples[pixel * count + index] = if value.is_finite() { *value } else { f32::NAN };
+                pixel += 1;
+            }
         }
     }
     let probes: Vec<f32> = (0..PROBES)

@@ -3,7 +3,7 @@
 //! A general matrix library would first copy the cube into its own layout, and that copy costs as
 //! much as the whole product does here.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
 /// Pixels in a tile.
@@ -27,10 +27,15 @@ impl Row {
         row
     }
 
+    /// Sixteen lanes as a vector; `half` is 0 or 1.
     #[inline(always)]
-    pub fn sum<S: Simd>(&self, simd: S) -> f32 {
-        let half = |range| fearless_simd::f32x16::from_slice(simd, range);
-        (half(&self.0[..16]) + half(&self.0[16..])).reduce_sum()
+    pub fn half<S: Simd>(&self, simd: S, half: usize) -> f32x16<S> {
+        f32x16::from_slice(simd, &self.0[16 * half..][..16])
+    }
+
+    #[inline(always)]
+    pub fn set_half<S: Simd>(&mut self, half: usize, values: f32x16<S>) {
+        values.store_slice(&mut self.0[16 * half..][..16]);
     }
 }
 
@@ -53,28 +58,48 @@ pub fn prefetch(start: *const u8, length: usize) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has it.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
         }
         let _ = line;
     }
 }
 
 /// `sums[k] += Σ weights[c · sums.len() + k] · rows[c]`.
-#[simd]
+#[inline(always)]
 pub fn accumulate<S: Simd>(simd: S, weights: &[f32], rows: &[Row], sums: &mut [Row]) {
+    accumulate_while_fetching(simd, weights, rows, sums, &[]);
+}
+
+/// As [`accumulate`], and meanwhile fetches `later` at an even pace, so that the arithmetic and the
+/// wait for memory overlap.
+#[simd]
+pub fn accumulate_while_fetching<S: Simd>(
+    simd: S,
+    weights: &[f32],
+    rows: &[Row],
+    sums: &mut [Row],
+    later: &[u8],
+) {
     let count = sums.len();
+    let steps = count.div_ceil(6) * WIDTH / (2 * S::f32s::LEN) * rows.len();
+    let (paced, rest) = later.split_at(later.len().min(64 * steps));
+    prefetch(rest.as_ptr(), rest.len());
+    let mut fetch = match paced.len() {
+        0 => (rows.as_ptr().cast(), 0),
+        length => (paced.as_ptr(), length.div_ceil(steps)),
+    };
     let mut first = 0;
     // Twelve accumulators, two values and a weight fill the sixteen registers of AVX2.
     for groups_left in (1..=count.div_ceil(6)).rev() {
         let size = (count - first).div_ceil(groups_left);
-        let (weights, group) = (&weights[first..], &mut sums[first..first + size]);
+        let group = &mut sums[first..first + size];
         match size {
-            1 => accumulate_group::<S, 1>(simd, weights, count, rows, group),
-            2 => accumulate_group::<S, 2>(simd, weights, count, rows, group),
-            3 => accumulate_group::<S, 3>(simd, weights, count, rows, group),
-            4 => accumulate_group::<S, 4>(simd, weights, count, rows, group),
-            5 => accumulate_group::<S, 5>(simd, weights, count, rows, group),
-            _ => accumulate_group::<S, 6>(simd, weights, count, rows, group),
+            1 => accumulate_group::<S, 1>(simd, weights, (first, count), rows, group, &mut fetch),
+            2 => accumulate_group::<S, 2>(simd, weights, (first, count), rows, group, &mut fetch),
+            3 => accumulate_group::<S, 3>(simd, weights, (first, count), rows, group, &mut fetch),
+            4 => accumulate_group::<S, 4>(simd, weights, (first, count), rows, group, &mut fetch),
+            5 => accumulate_group::<S, 5>(simd, weights, (first, count), rows, group, &mut fetch),
+            _ => accumulate_group::<S, 6>(simd, weights, (first, count), rows, group, &mut fetch),
         }
         first += size;
     }
@@ -84,9 +109,10 @@ pub fn accumulate<S: Simd>(simd: S, weights: &[f32], rows: &[Row], sums: &mut [R
 fn accumulate_group<S: Simd, const N: usize>(
     simd: S,
     weights: &[f32],
-    stride: usize,
+    (first, stride): (usize, usize),
     rows: &[Row],
     sums: &mut [Row],
+    (address, pace): &mut (*const u8, usize),
 ) {
     let lanes = S::f32s::LEN;
     for start in (0..WIDTH).step_by(2 * lanes) {
@@ -97,9 +123,11 @@ fn accumulate_group<S: Simd, const N: usize>(
         for k in 0..N {
             totals[k] = [load(&sums[k], 0), load(&sums[k], 1)];
         }
-        for (channel, row) in rows.iter().enumerate() {
+        for (row, weights) in rows.iter().zip(weights.chunks_exact(stride)) {
+            prefetch(*address, 1);
+            *address = address.wrapping_add(*pace);
             let (low, high) = (load(row, 0), load(row, 1));
-            for (total, &weight) in totals.iter_mut().zip(&weights[channel * stride..][..N]) {
+            for (total, &weight) in totals.iter_mut().zip(&weights[first..][..N]) {
                 *total = [
                     low.mul_add(weight, total[0]),
                     high.mul_add(weight, total[1]),

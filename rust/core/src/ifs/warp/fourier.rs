@@ -8,7 +8,7 @@ use fearless_simd_macros::simd;
 use rustfft::num_complex::{Complex32, Complex64};
 use rustfft::{Fft, FftPlanner};
 
-use super::{Motion, Shapes, pixel_at};
+use super::{Motion, Shapes, covered};
 
 /// Empty pixels between an image and its periodic copy.
 const GUARD: f64 = 4.0;
@@ -232,15 +232,7 @@ pub fn turn<S: Simd>(
 
     let backward = motion.reversed().mapping();
     let covered: Vec<_> = (0..out_height)
-        .map(|y| {
-            let inside =
-                |&x: &usize| pixel_at(backward(x as f64, y as f64), shapes.input).is_some();
-            let first = (0..out_width).find(inside).unwrap_or(out_width);
-            first
-                ..(first..out_width)
-                    .rfind(inside)
-                    .map_or(first, |last| last + 1)
-        })
+        .map(|y| covered(y, shapes, backward))
         .collect();
     let (size, out_size) = (height * width, out_height * out_width);
     for (pair, out) in images.chunks(2 * size).zip(out.chunks_mut(2 * out_size)) {

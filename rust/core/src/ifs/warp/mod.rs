@@ -4,6 +4,8 @@ mod fourier;
 mod holes;
 mod interpolate;
 
+use std::ops::Range;
+
 use fearless_simd::{Level, dispatch};
 use ndarray::{ArrayViewMut4, Axis};
 
@@ -85,6 +87,27 @@ fn pixel_at([x, y]: [f64; 2], (height, width): (usize, usize)) -> Option<usize> 
     let (x, y) = (x + 0.5, y + 0.5);
     (x >= 0.0 && y >= 0.0 && x < width as f64 && y < height as f64)
         .then(|| y as u32 as usize * width + x as u32 as usize)
+}
+
+/// The pixels of an output row that come from inside the input.
+#[inline(always)]
+fn covered(y: usize, shapes: Shapes, backward: impl Fn(f64, f64) -> [f64; 2]) -> Range<usize> {
+    let (first, next) = (backward(0.0, y as f64), backward(1.0, y as f64));
+    let (mut start, mut end) = (0, shapes.output.1);
+    for (axis, size) in [shapes.input.1, shapes.input.0].into_iter().enumerate() {
+        let step = next[axis] - first[axis];
+        if step.abs() > 1e-6 {
+            let [a, b] = [-0.5, size as f64 - 0.5].map(|edge| (edge - first[axis]) / step);
+            (start, end) = (
+                start.max(a.min(b) as usize),
+                end.min((a.max(b) + 2.0) as usize),
+            );
+        }
+    }
+    // Those limits are a pixel generous, and the exact test settles the ends.
+    let inside = |&x: &usize| pixel_at(backward(x as f64, y as f64), shapes.input).is_some();
+    let start = (start..end).find(inside).unwrap_or(end);
+    start..(start..end).rfind(inside).map_or(start, |last| last + 1)
 }
 
 /// Moves every plane of each exposure by that exposure's motion, into `(time, plane, y, x)`.
