@@ -3,6 +3,7 @@ import gzip
 
 import numpy as np
 import pytest
+from astropy.table import Table
 from exosift import InputError, _tables
 from exosift._tables import read_text_table
 from hypothesis import given, settings
@@ -122,3 +123,61 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text, named):
         table = read_text_table(path, required=["a"] if named else [])
         for column in range(table.width):
             assert len(table.text(column)) == len(table.numbers(column)) == len(table) > 0
+
+
+ODD_ROWS = [
+    "",
+    "# note",
+    "1.5{0}",
+    "n/a{0}2",
+    '"3.5"{0}4',
+    " 1D2 {0} -.5 ",
+    "1{0}2 # x",
+    "1e{0}2",
+    "1{0}2{0}3",
+]
+
+
+@given(
+    st.sampled_from([",", ";", "\t", " "]),
+    st.dictionaries(st.integers(0, 299), st.sampled_from(ODD_ROWS), max_size=4),
+)
+def test_a_long_table_reads_as_it_would_line_by_line(tmp_path_factory, delimiter, odd):
+    rows = [odd.get(row, f"{row}.25{{0}}{-row}e-3").format(delimiter) for row in range(300)]
+    path = tmp_path_factory.getbasetemp() / "long.txt"
+    path.write_text("\n".join(["Étoile", f"a{delimiter}b", *rows]), encoding="utf-8")
+
+    def outcome(tail):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(_tables, "_TAIL", tail)
+            try:
+                table = read_text_table(path)
+                return (
+                    table.names,
+                    table.notes,
+                    table.line_numbers,
+                    table.text(0),
+                    table.numbers(0),
+                    table.numbers(1),
+                )
+            except InputError as error:
+                return str(error)
+
+    np.testing.assert_equal(outcome(1000), outcome(10**6))
+
+
+@given(st.lists(st.floats(), min_size=1, max_size=30))
+def test_written_numbers_come_back_exactly(tmp_path_factory, values):
+    path = tmp_path_factory.getbasetemp() / "numbers.ecsv"
+    table = Table({"a": values, "b": values[::-1]}, meta={"name": "Étoile"})
+    _tables.write_numbers(table, path)
+    found = Table.read(path)
+    assert found.meta == table.meta
+    np.testing.assert_array_equal([found["a"], found["b"]], [values, values[::-1]])
+
+
+def test_many_pieces_of_text_keep_their_order(read):
+    values = np.random.default_rng(0).normal(size=(20_000, 2))
+    table = read("\n".join(f"{a!r} {b!r}" for a, b in values.tolist()))
+    np.testing.assert_array_equal(table.numbers(1), values[:, 1])
+    assert table.line_numbers[-1] == 20_000

@@ -2,21 +2,30 @@
 
 import csv
 import gzip
+import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from exosift._arrays import Array
+from exosift._core.corrections import format_rows, parse_rows
 from exosift._errors import InputError
-from exosift._files import PathLike
+from exosift._files import PathLike, atomic
 
 MAX_BYTES = 1 << 30
-_SAMPLE_LINES = 200
+_PIECE = 1 << 24
+_TAIL = 1 << 15
+"""The characters at a file's end that show its layout."""
+_SAMPLE_LINES = 40
+_LONGEST_PREAMBLE = 200
+_ROWS_AT_ONCE = 65_536
 _SPACE = " "
 _DELIMITERS = ("\t", ";", ",", _SPACE)
 _MISSING = frozenset({"", "n/a", "na", "#n/a", "null", "none", "-", "--"})
@@ -35,7 +44,8 @@ def read_text(path: PathLike) -> str:
     try:
         if Path(path).stat().st_size <= MAX_BYTES:
             with opener(path, "rt", encoding="utf-8-sig") as file:
-                text = file.read(MAX_BYTES + 1)
+                pieces = iter(lambda: file.read(_PIECE), "")
+                text = "".join(islice(pieces, MAX_BYTES // _PIECE + 1))
             if "\0" in text:
                 raise UnicodeError
             if len(text) <= MAX_BYTES:
@@ -76,13 +86,21 @@ class TextTable:
     notes: str
     """The title and comment lines."""
     width: int
-    line_numbers: Sequence[int]
-    """Where each row is in the file, from 1."""
-    _lines: list[str]
     _delimiter: str
+    _rows: dict[int, str]
+    """By line, the rows that are not in `_bulk`."""
+    _bulk: "_Bulk"
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self._rows) + len(self._bulk.lines)
+
+    @property
+    def line_numbers(self) -> Array:
+        """Where each row is in the file, from 1."""
+        return 1 + self._merged(self._bulk.lines, list(self._rows))
+
+    def _merged(self, bulk: Array, others: Any) -> Array:
+        return np.insert(bulk, np.searchsorted(self._bulk.lines, list(self._rows)), others)
 
     def find(self, *headings: str) -> int | None:
         """The index of the first of `headings` that the table has."""
@@ -102,27 +120,19 @@ class TextTable:
             raise InputError(f"{self.path} has no column {wanted}; it has {found}")
         return index % self.width
 
+    def _cells(self, lines: Iterable[str], index: int) -> list[str]:
+        rows = (_split(line, self._delimiter) for line in lines)
+        return [row[index] if index < len(row) else "" for row in rows]
+
     def text(self, column: int | str) -> list[str]:
         """The column's cells, without quotes or outer spaces."""
-        index = self._index(column)
-        rows = (_split(line, self._delimiter) for line in self._lines)
-        return [row[index] if index < len(row) else "" for row in rows]
+        lines = dict(enumerate(self._bulk.text.split("\n"))) | self._rows
+        return self._cells((lines[i - 1] for i in self.line_numbers.tolist()), self._index(column))
 
     def numbers(self, column: int | str) -> Array:
         """The column as float64. An empty or `n/a` cell is NaN, and any other word is refused."""
         index = self._index(column)
-        delimiter = None if self._delimiter == _SPACE else self._delimiter
-        try:
-            return np.loadtxt(
-                self._lines,
-                delimiter=delimiter,
-                usecols=index,
-                comments=None,
-                quotechar='"',
-                ndmin=1,
-            )
-        except ValueError:
-            cells = self.text(index)
+        cells = self._cells(self._rows.values(), index)
         self._check_commas(cells)
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
@@ -131,7 +141,7 @@ class TextTable:
                     values[row] = float(cell.translate(_PLAIN_NUMBER))
                 except ValueError:
                     raise self._bad_cell(row, cell, "is not a number") from None
-        return values
+        return self._merged(self._bulk.numbers[:, index], values) if self._bulk.text else values
 
     def _check_commas(self, cells: list[str]) -> None:
         """Refuse a column unless its commas can only be decimal marks."""
@@ -140,7 +150,8 @@ class TextTable:
         )
         if row is None:
             return
-        nearby = [c for line in self._lines[:_SAMPLE_LINES] for c in _split(line, self._delimiter)]
+        sample = islice(self._rows.values(), _SAMPLE_LINES)
+        nearby = [cell for line in sample for cell in _split(line, self._delimiter)]
         decimal = self._delimiter == ";" or any(
             "," in cell and _COMMA_NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell)
             for cell in cells + nearby
@@ -150,7 +161,31 @@ class TextTable:
             raise self._bad_cell(row, cells[row], problem)
 
     def _bad_cell(self, row: int, cell: str, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {self.line_numbers[row]}: {cell[:40]!r} {problem}")
+        line = 1 + list(self._rows)[row]
+        return InputError(f"{self.path}, line {line}: {cell[:40]!r} {problem}")
+
+
+@dataclass(frozen=True)
+class _Bulk:
+    """The rows of a long table that are plain numbers, and so need no closer look."""
+
+    text: str
+    lines: Array
+    numbers: Array
+
+
+def _set_bulk_aside(text: str, layout: tuple[str, int] | None) -> tuple[_Bulk, dict[int, str]]:
+    """The bulk, and the other lines by index. Those include the first rows, to find headings by."""
+    if layout and len(text) > _TAIL:
+        lines, numbers, others = parse_rows(text, ord(layout[0]), layout[1])
+        if len(lines) > _SAMPLE_LINES:
+            end = 0
+            for _ in range(lines[_SAMPLE_LINES]):
+                end = text.index("\n", end) + 1
+            head = dict(enumerate(text[: end - 1].split("\n")))
+            numbers = numbers.reshape(len(lines), -1)
+            return _Bulk(text, lines[_SAMPLE_LINES:], numbers[_SAMPLE_LINES:]), head | dict(others)
+    return _Bulk("", np.empty(0, int), np.empty(0)), dict(enumerate(text.split("\n")))
 
 
 def read_text_table(path: PathLike, *, required: Iterable[str] = ()) -> TextTable:
@@ -159,45 +194,67 @@ def read_text_table(path: PathLike, *, required: Iterable[str] = ()) -> TextTabl
     With `required`, the first line that has those headings starts the table, and cells may hold any
     text. Without it the table must hold numbers, and the headings are optional.
     """
-    lines = read_text(path).split("\n")
-    filled = [i for i, line in enumerate(lines) if line.strip(' \t,;"\xa0\x0c\x1a')]
-    comments = {i for i in filled if lines[i].lstrip()[0] in '"#`s' and _is_comment(lines[i])}
-    content = [i for i in filled if i not in comments] if comments else filled
+    try:
+        return _parse(path, read_text(path), list(required))
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table: {error}") from None
+
+
+def _parse(path: PathLike, text: str, required: list[str]) -> TextTable:
+    layout = None if required else _layout(text)
+    lone_commas = layout == (",", 2) and "." not in text
+    bulk, lines = _set_bulk_aside(text, None if lone_commas else layout)
+    filled = [i for i, line in lines.items() if line.strip(' \t,;"\xa0\x0c\x1a')]
+    comments = {i for i in filled if _is_comment(lines[i])}
+    content = [i for i in filled if i not in comments]
     if not content:
         raise InputError(f"{path} holds no rows of data")
     heading: int | None
-    try:
-        if required := list(required):
-            heading, delimiter = _find_headings(path, lines, filled, required)
-            names = _split(_uncommented(lines[heading]), delimiter)
-            body = [i for i in content if i > heading]
-            width = len(names)
-            if (
-                delimiter == "\t"
-                and body
-                and _are_aligned([lines[i] for i in body[:_SAMPLE_LINES]])
-            ):
-                delimiter = _SPACE
-        else:
-            if any("#" in lines[i] for i in content):
-                for i in content:
-                    lines[i] = _TRAILING_COMMENT.sub("", lines[i])
-            delimiter, width, start = _find_numbers(path, lines, content)
-            body = content[start:]
-            above = [i for i in filled if i < body[0]]
-            heading, names = _headings_above(lines, above, delimiter, width)
-            if delimiter == "," and width == 2 and len(names) != 2:
-                delimiter, width = _settle_lone_commas(path, lines, body, above, comments)
-                heading, names = _headings_above(lines, above, delimiter, width)
+    if required:
+        heading, delimiter = _find_headings(path, lines, filled, required)
+        names = _split(_uncommented(lines[heading]), delimiter)
+        body, width = [i for i in content if i > heading], len(names)
         if not body:
             raise InputError(f"{path} holds no rows of data")
-        rows = [lines[i] for i in body]
-        width = _check_widths(path, rows, body, delimiter, width, names, padded=bool(required))
-    except csv.Error as error:
-        raise InputError(f"{path} is not a table: {error}") from None
-    notes = sorted({i for i in filled[: filled.index(body[0])] if i != heading} | comments)
-    note_text = "\n".join(lines[i].strip() for i in notes)
-    return TextTable(path, names[:width], note_text, width, [i + 1 for i in body], rows, delimiter)
+        if delimiter == "\t" and _are_aligned([lines[i] for i in body[:_SAMPLE_LINES]]):
+            delimiter = _SPACE
+    elif layout:
+        delimiter, width = layout
+        lines |= {i: _TRAILING_COMMENT.sub("", lines[i]) for i in content if "#" in lines[i]}
+        body = content[_first_row(path, [lines[i] for i in content], delimiter, width) :]
+        above = [i for i in filled if i < body[0]]
+        heading, names = _headings_above(lines, above, delimiter, width)
+        if layout == (",", 2) and len(names) != 2 and not bulk.text:
+            delimiter, width = _settle_lone_commas(path, lines, body, above, comments)
+            heading, names = _headings_above(lines, above, delimiter, width)
+    else:
+        raise InputError(f"{path} holds no rows of numbers")
+    rows = {i: lines[i] for i in body}
+    width = _check_widths(
+        path, list(rows.values()), body, delimiter, width, names, padded=bool(required)
+    )
+    notes = sorted({i for i in filled if i < body[0] and i != heading} | comments)
+    return TextTable(
+        path,
+        names[:width],
+        "\n".join(lines[i].strip() for i in notes),
+        width,
+        delimiter,
+        rows,
+        bulk,
+    )
+
+
+def write_numbers(table: Any, path: PathLike) -> None:
+    """Write an astropy table of float64 columns as ECSV, atomically and in little memory."""
+    header = io.StringIO()
+    table[:0].write(header, format="ascii.ecsv")
+    columns = [np.asarray(column) for column in table.itercols()]
+    with atomic(path) as draft, draft.open("wb") as file:
+        file.write(header.getvalue().encode())
+        for start in range(0, len(table), _ROWS_AT_ONCE):
+            rows = np.stack([column[start : start + _ROWS_AT_ONCE] for column in columns], axis=1)
+            file.write(format_rows(rows))
 
 
 def _is_comment(line: str) -> bool:
@@ -209,12 +266,12 @@ def _uncommented(line: str) -> str:
 
 
 def _find_headings(
-    path: PathLike, lines: list[str], filled: list[int], required: list[str]
+    path: PathLike, lines: dict[int, str], filled: list[int], required: list[str]
 ) -> tuple[int, str]:
     """The first line with every required heading, and its delimiter. Comments are tried last."""
     wanted = {heading_key(name) for name in required}
     closest = wanted
-    for i in sorted(filled[:_SAMPLE_LINES], key=lambda i: _is_comment(lines[i])):
+    for i in sorted(filled[:_LONGEST_PREAMBLE], key=lambda i: _is_comment(lines[i])):
         for delimiter in _DELIMITERS:
             missing = wanted - set(map(heading_key, _split(_uncommented(lines[i]), delimiter)))
             if not missing:
@@ -248,45 +305,54 @@ def _choose_delimiter(sample: list[str]) -> str:
     return _SPACE
 
 
-def _find_numbers(path: PathLike, lines: list[str], content: list[int]) -> tuple[str, int, int]:
-    """The delimiter, the width, and the place in `content` where the rows of numbers start."""
+def _layout(text: str) -> tuple[str, int] | None:
+    """The delimiter and width of the last rows of numbers, where no title can mislead."""
 
     def has_numbers(line: str) -> bool:
         words = re.findall(r'[^\s,;"]+', line)
-        return 2 * sum(map(_is_number, words)) >= len(words)
+        return 2 * sum(map(_is_number, words)) >= len(words) > 0 and not _is_comment(line)
 
-    tail = [lines[i] for i in content[-_SAMPLE_LINES:]]
-    sample = [line for line in tail if has_numbers(line)]
-    if not sample:
-        raise InputError(f"{path} holds no rows of numbers")
-    sample = sample[len(sample) // 2 :]
-    delimiter = _choose_delimiter(sample)
-    rows = [_split(line, delimiter) for line in sample]
-    width = Counter(map(len, rows)).most_common(1)[0][0]
+    for tail in (text[-_TAIL:].split("\n")[1:], None):
+        lines = (_TRAILING_COMMENT.sub("", line) for line in reversed(tail or text.split("\n")))
+        if sample := list(islice(filter(has_numbers, lines), _SAMPLE_LINES)):
+            sample = sample[: (len(sample) + 1) // 2]
+            delimiter = _choose_delimiter(sample)
+            return delimiter, Counter(len(_split(s, delimiter)) for s in sample[::-1]).most_common(
+                1
+            )[0][0]
+    return None
+
+
+def _first_row(path: PathLike, lines: list[str], delimiter: str, width: int) -> int:
+    """Where the titles and headings end."""
+    sample = [
+        _split(line, delimiter)
+        for line in lines[-_SAMPLE_LINES:][len(lines[-_SAMPLE_LINES:]) // 2 :]
+    ]
     numeric = [
-        k for k in range(width) if any(k < len(row) and _is_number(row[k]) for row in rows)
+        k for k in range(width) if any(k < len(row) and _is_number(row[k]) for row in sample)
     ] or [0]
 
     def numbers_in(place: int) -> list[bool]:
-        row = _split(lines[content[place]], delimiter)
+        row = _split(lines[place], delimiter) or [""]
         fits = len(row) == width or _is_number(row[0])
         return [fits and k < len(row) and _is_number(row[k]) for k in numeric]
 
-    start = next((place for place in range(len(content)) if all(numbers_in(place)[:2])), None)
+    start = next((place for place in range(len(lines)) if all(numbers_in(place)[:2])), None)
     if start is None:
         raise InputError(f"{path} holds no rows of numbers")
     # A damaged first row must be refused later, and not pass for a title.
     while start and any(numbers_in(start - 1)):
         start -= 1
-    return delimiter, width, start
+    return start
 
 
 def _headings_above(
-    lines: list[str], above: list[int], delimiter: str, width: int
+    lines: dict[int, str], above: list[int], delimiter: str, width: int
 ) -> tuple[int | None, list[str]]:
     """The nearest line above the numbers that has a name for each column."""
     candidates = []
-    for i in sorted(above[: -_SAMPLE_LINES - 1 : -1], key=lambda i: _is_comment(lines[i])):
+    for i in sorted(above[: -_LONGEST_PREAMBLE - 1 : -1], key=lambda i: _is_comment(lines[i])):
         line = _uncommented(lines[i])
         if delimiter == _SPACE:
             spaced = re.findall(r'"[^"]*"|[^\s|]+(?:\s+[(\[][^)\]]*[)\]])?', line)
@@ -312,7 +378,7 @@ def _are_units(cells: list[str]) -> bool:
 
 
 def _settle_lone_commas(
-    path: PathLike, lines: list[str], body: list[int], above: list[int], comments: set[int]
+    path: PathLike, lines: dict[int, str], body: list[int], above: list[int], comments: set[int]
 ) -> tuple[str, int]:
     """Whether `12,5` on each line is one number or two, where no pair of headings says two."""
     if not all(_COMMA_NUMBER.fullmatch(lines[i].strip()) for i in body):

@@ -1,8 +1,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["whiten"]
+__all__ = ["format_rows", "parse_rows", "whiten"]
 
+def format_rows(numbers: NDArray[np.float64]) -> bytes: ...
+def parse_rows(
+    text: str, delimiter: int, width: int
+) -> tuple[NDArray[np.int64], NDArray[np.float64], list[tuple[int, str]]]: ...
 def whiten(
     times: NDArray[np.float64],
     white: NDArray[np.float64],

@@ -13,6 +13,7 @@ import numpy as np
 from exosift._arrays import Array, floats
 from exosift._errors import InputError
 from exosift._files import PathLike, write_text
+from exosift._tables import write_numbers
 from exosift.irac.fitting.average import Mixture
 from exosift.irac.fitting.bins import Bins
 from exosift.irac.fitting.frames import MINUTE
@@ -358,7 +359,7 @@ class Fit:
         from exosift.irac.table import write_table
 
         folder = Path(folder)
-        write_table(self.light_curve, folder / "lightcurve.ecsv")
+        write_numbers(self.light_curve, folder / "lightcurve.ecsv")
         write_table(self.alternatives, folder / "alternatives.ecsv")
         self.report(folder / "report.html")
         parameters = {

@@ -1,11 +1,13 @@
 //! `exosift._core.corrections`.
 
+use exosift_core::corrections::rows;
 use exosift_core::corrections::whiten::{self as whitening, RedNoise};
 use numpy::{
     IntoPyArray, PyArray1, PyArray3, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
     PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use crate::call::{elements, run};
 
@@ -39,6 +41,41 @@ fn whiten<'py>(
     Ok((whitened, determinants.into_pyarray(py)))
 }
 
+type Sorted<'py, 'a> = (
+    Bound<'py, PyArray1<i64>>,
+    Bound<'py, PyArray1<f64>>,
+    Vec<(i64, &'a str)>,
+);
+
+/// The indices of the lines that are `width` plain numbers, those numbers, and the other lines.
+#[pyfunction]
+fn parse_rows<'py, 'a>(
+    py: Python<'py>,
+    text: &'a str,
+    delimiter: u8,
+    width: usize,
+) -> PyResult<Sorted<'py, 'a>> {
+    let sorted = run(py, |workers| rows::parse(workers, text, delimiter, width))?;
+    Ok((
+        sorted.plain.into_pyarray(py),
+        sorted.numbers.into_pyarray(py),
+        sorted.others,
+    ))
+}
+
+/// A line of text for each row.
+#[pyfunction]
+fn format_rows<'py>(
+    py: Python<'py>,
+    numbers: PyReadonlyArray2<f64>,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let (width, numbers) = (numbers.shape()[1], elements(&numbers)?);
+    let text = run(py, |workers| rows::format(workers, numbers, width))?;
+    Ok(PyBytes::new(py, &text))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(format_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(parse_rows, module)?)?;
     module.add_function(wrap_pyfunction!(whiten, module)?)
 }

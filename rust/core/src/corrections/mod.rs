@@ -1,3 +1,4 @@
-//! Kernels of the light-curve fit.
+//! Kernels of the light-curve fit and of its tables.
 
+pub mod rows;
 pub mod whiten;
