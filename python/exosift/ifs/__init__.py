@@ -29,12 +29,18 @@ if TYPE_CHECKING:
     from exosift.ifs.maps import snr_map as snr_map
     from exosift.ifs.maps import stcm_map as stcm_map
     from exosift.ifs.maps import stim_map as stim_map
+    from exosift.ifs.networks.detectors import C3po as C3po
+    from exosift.ifs.networks.detectors import Clando as Clando
+    from exosift.ifs.networks.network import Network as Network
 
 _HOMES = {
+    "C3po": "networks.detectors",
+    "Clando": "networks.detectors",
     "Companion": "injection",
     "ContrastCurve": "scoring",
     "Detection": "detection",
     "Mroc": "scoring",
+    "Network": "networks.network",
     "Observation": "observation",
     "Simulation": "simulation",
     "Template": "template",

@@ -24,6 +24,8 @@ METHODS = {
     "stcm": "classic.Stcm",
     "snr": "classic.CorrelationSnr",
     "adi": "classic.Adi",
+    "c3po": "networks.detectors.C3po",
+    "clando": "networks.detectors.Clando",
 }
 MOST_CANDIDATES = 10
 _INNER_MASK = 3.5 / 4.8

@@ -156,24 +156,62 @@ class DetectJob(Search):
         For adi, the principal components to subtract in place of the median.
     at
         The x and y of a known position to measure. It can be repeated.
+    tensor
+        What c3po or clando looks at: the matched filter's S/N (the default), or the paper's
+        correlation.
+    bins
+        For clando, how many groups of exposures to sum; 4 by default.
+    seed
+        Fixes the training of c3po or clando.
+    network
+        A trained c3po or clando to use, in place of training one.
+    save_network
+        A file to write the trained network to.
     """
 
     method: str = "matched"
     components: int | None = None
     at: list[tuple[float, float]] = field(default_factory=list)
+    tensor: Literal["weighted", "paper"] | None = None
+    bins: int | None = None
+    seed: int = 0
+    network: Path | None = None
+    save_network: str | None = None  # Not a Path, which a batch would take for an input.
+
+    def _method(self) -> Any:
+        if (
+            not (self.tensor or self.seed or self.network or self.save_network)
+            and self.bins is None
+        ):
+            return self.method
+        from functools import partial
+
+        from exosift.ifs import Network
+        from exosift.ifs.networks.detectors import DETECTORS
+
+        network = self.network and Network.load(self.network)
+        name = network.layout.architecture if network and self.method == "matched" else self.method
+        if name not in DETECTORS:
+            raise InputError("tensor, bins, seed and networks are options of c3po and clando")
+        return partial(
+            DETECTORS[name], tensor=self.tensor, bins=self.bins, seed=self.seed, network=network
+        )
 
     def search(self) -> "Detection":
         from exosift import ifs
 
-        templates = self.templates()
-        return ifs.detect(
+        templates, method = self.templates(), self._method()
+        found = ifs.detect(
             self.observation(),
             templates,
-            self.method,
+            method,
             self.velocity_grid(),
             components=self.components,
             at=self.at,
         )
+        if self.save_network and isinstance(found.detector, ifs.C3po | ifs.Clando):
+            found.detector.network.save(self.save_network)
+        return found
 
     def run(self, out: Path) -> dict[str, Any]:
         """Write the results into `out`, and return the best candidate."""

@@ -1,0 +1,1 @@
+"""The paper's neural detectors, C3PO and C-LANDO. TensorFlow loads when one is used."""
