@@ -24,7 +24,7 @@ table = table[table["flags"] == 0]
 rows = np.column_stack([table[name] for name in ("x", "y", "noise_pixels")])
 ppm, held_out = (table["flux"] / table["flux"].mean() - 1) * 1e6, table["aor"] % 4 == 0
 model = XGBRegressor(n_estimators=3000, early_stopping_rounds=50, **{SETTINGS})
-model.fit(rows[~held_out], ppm[~held_out], eval_set=[(rows[held_out], ppm[held_out])], verbose=False)
+model.fit(rows[~held_out], ppm[~held_out], eval_set=[(rows[held_out], ppm[held_out])], verbose=0)
 model.save_model(sys.argv[2])
 """
 

@@ -52,6 +52,8 @@ def full_array(folder, header, number, star, *, channel=2, target=None):
 
 
 def test_written_files_read_back(visit, files):
+    with fits.open(files[0]) as hdus:
+        hdus.verify("exception")
     found = irac.read(files[::-1])
     assert_is(found, visit)
     np.testing.assert_array_equal(found.frames(60, 131), found.frames()[60:131])

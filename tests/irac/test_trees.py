@@ -249,6 +249,9 @@ def test_frames_outside_the_coverage_are_left_out(model, pair):
     assert np.isfinite(model.calibrate(table, extrapolate=True)).all()
     with pytest.raises(InputError, match="never where the model was calibrated"):
         model.calibrate(table[:100])
+    table["x"] = np.nan
+    with pytest.raises(InputError, match="no frame"):
+        model.calibrate(table, extrapolate=True)
 
 
 def test_row_order_and_the_full_arrays_numbers_do_not_matter(model, pair):
@@ -276,7 +279,7 @@ def test_another_channel_or_aperture_is_refused(calibration, model, pair, other)
         ({"model": "net"}, "model must be"),
         ({"search": -1}, "search"),
         ({"holdout": 1}, "holdout"),
-        ({"settings": {"depth": 3}}, "has no depth"),
+        ({"settings": {"depth": 3}}, "boosting takes only"),
         ({"settings": {"max_depth": -2}}, "max_depth"),
         ({"model": "tree", "settings": {"max_depth": -2}}, "max_depth"),
     ],

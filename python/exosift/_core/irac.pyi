@@ -12,6 +12,7 @@ __all__ = [
     "render_frames",
     "running_median",
     "scale_light",
+    "sum_frames",
     "sum_trees",
 ]
 
@@ -51,6 +52,9 @@ def render_frames(
     seed: int,
     first: int,
     out: NDArray[np.float32],
+) -> None: ...
+def sum_frames(
+    frames: NDArray[np.float32], firsts: Sequence[int], count: int, out: NDArray[np.float32]
 ) -> None: ...
 def sum_trees(
     nodes: NDArray[np.int32],

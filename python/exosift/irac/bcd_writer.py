@@ -1,5 +1,6 @@
 """Writing a visit as BCD files."""
 
+import math
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,14 +19,15 @@ from exosift.irac.visit import Visit
 _FLUX_CONVERSION = 0.1447
 _TDB_LESS_UTC = 67.184
 _MJD_OF_J2000 = 51_544.5
+_BLOCK = 2880
 
 
 def write_bcds(visit: Visit, folder: PathLike) -> None:
     """Write one file for each cube, or for each frame that belongs to none."""
     if not (visit.channel and visit.gain and visit.exposure_time and visit.frame_time):
         raise InputError("only a visit that was read or simulated has what a BCD header needs")
-    header = fits.Header()
-    header.update(
+    shared = fits.Header()
+    shared.update(
         CREATOR=f"exosift {__version__}",
         INSTRUME="IRAC",
         CHNLNUM=visit.channel,
@@ -37,6 +39,7 @@ def write_bcds(visit: Visit, folder: PathLike) -> None:
         EXPTIME=visit.exposure_time,
         FRAMTIME=visit.frame_time,
     )
+    shared_cards = shared.tostring(endcard=False, padding=False)
     to_surface_brightness = np.float32(_FLUX_CONVERSION / (visit.gain * visit.exposure_time))
     cubes = list(pairwise([*np.flatnonzero(visit.frame <= 0).tolist(), len(visit)]))
     for number, (start, stop) in enumerate(progress(cubes, "Writing BCD files")):
@@ -45,13 +48,20 @@ def write_bcds(visit: Visit, folder: PathLike) -> None:
         period = span / (count - 1) if count > 1 else visit.frame_time
         mjd = visit.time[start] - _MJD_ZERO - (period / 2 + _TDB_LESS_UTC) / DAY
         seconds = round((mjd - _MJD_OF_J2000) * DAY, 3)
-        header.update(AORKEY=aor, EXPID=number, BMJD_OBS=mjd, AINTBEG=0.0, ATIMEEND=count * period)
-        header.update(UTCS_OBS=seconds, ET_OBS=seconds + _TDB_LESS_UTC)
-        for keyword, kelvin in zip(
-            ("AFPAT2B", "AFPAT2E"), visit.temperature[[start, stop - 1]], strict=True
-        ):
-            header[keyword] = kelvin if np.isfinite(kelvin) else None
-        pixels = visit.frames(start, stop) * to_surface_brightness
+        sizes = (*visit.shape[::-1], count)[: 2 if count == 1 else 3]
+        numbers: dict[str, float] = {"BITPIX": -32, "NAXIS": len(sizes)}
+        numbers |= {f"NAXIS{axis}": size for axis, size in enumerate(sizes, 1)}
+        numbers |= {"AORKEY": aor, "EXPID": number, "AINTBEG": 0, "ATIMEEND": count * period}
+        numbers |= {"BMJD_OBS": mjd, "UTCS_OBS": seconds, "ET_OBS": seconds + _TDB_LESS_UTC}
+        numbers |= {"AFPAT2B": visit.temperature[start], "AFPAT2E": visit.temperature[stop - 1]}
+        # astropy takes ten times as long to format these cards as the disk takes to write the file.
+        cards = [
+            f"{key:8}= {value:20.16G}" for key, value in numbers.items() if math.isfinite(value)
+        ]
+        header = "".join(card.ljust(80) for card in [f"SIMPLE  = {'T':>20}", *cards])
+        header += shared_cards + "END".ljust(80)
+        pixels = (visit.frames(start, stop) * to_surface_brightness).astype(">f4")
         name = f"SPITZER_I{visit.channel}_{aor}_{number:04d}_0000_1_bcd.fits"
-        with atomic(Path(folder, name)) as draft:
-            fits.writeto(draft, pixels if count > 1 else pixels[0], header, output_verify="ignore")
+        with atomic(Path(folder, name)) as draft, draft.open("wb") as file:
+            file.write(header.encode() + b" " * (-len(header) % _BLOCK))
+            file.writelines([pixels.data, bytes(-pixels.nbytes % _BLOCK)])

@@ -185,10 +185,11 @@ class Visit:
             sums = np.empty(shape, np.float32)
             step = max(1, _BLOCK_PIXELS // (count * shape[1] * shape[2]))
             for done in range(0, len(sums), step):
-                chosen = groups[start:stop][done : done + step]
-                frames = self.source(chosen[0, 0], chosen[-1, -1] + 1, rows, columns)
-                with np.errstate(invalid="ignore", over="ignore"):
-                    frames[chosen - chosen[0, 0]].sum(axis=1, out=sums[done : done + step])
+                chosen = firsts[start:stop][done : done + step]
+                frames = self.source(chosen[0], chosen[-1] + count, rows, columns)
+                kernels.sum_frames(
+                    frames, (chosen - chosen[0]).tolist(), count, sums[done : done + step]
+                )
             return sums
 
         return replace(

@@ -107,6 +107,8 @@ class Corrector:
         if self.leak and not insist:
             raise InputError(f"the model is unsafe, because {self.leak}; insist to use it anyway")
         gain = self.predict(table)
+        if np.isnan(gain).all():
+            raise InputError(f"no frame has a position and all of {', '.join(self.features)}")
         outside = ~self.covers(table) & np.isfinite(gain)
         if extrapolate and outside.any():
             log.warning("Extrapolating for %d frames outside the calibration", outside.sum())

@@ -61,7 +61,7 @@ def stamp_centers(rows: Rows) -> tuple[Array, Array]:
     x, y = (
         rows[f"stamp_{axis}"]
         if f"stamp_{axis}" in rows.table
-        else np.full(len(rows), np.floor(np.median(rows[axis]) + 0.5))
+        else np.full(len(rows), np.floor(np.median(rows[axis]) + 0.5) if len(rows) else 0)
         for axis in "xy"
     )
     return x, y

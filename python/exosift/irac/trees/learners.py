@@ -25,6 +25,12 @@ DEFAULTS: dict[str, Settings] = {
 }  # fmt: skip
 
 _BOOSTING = ("max_depth", "n_estimators", "learning_rate", "min_child_weight")
+# Another objective or booster would not give trees whose leaves add up to the gain.
+_ADJUSTABLE = (
+    *_BOOSTING,
+    *("gamma", "reg_alpha", "reg_lambda", "max_leaves", "grow_policy"),
+    *("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"),
+)
 TABLE_1: dict[tuple[str, str], Settings] = {
     ("tree", "paper20"): {"max_depth": 34, "min_samples_leaf": 13},
     ("xgboost", "paper9"): dict(zip(_BOOSTING, (3, 1252, 0.1, 7), strict=True)),
@@ -36,6 +42,7 @@ TABLE_1: dict[tuple[str, str], Settings] = {
 
 _ROUNDS_BETWEEN_CHECKS = 10
 _PATIENCE = 0.2
+_VALUES_PER_CORE = 150_000
 
 
 class Learner:
@@ -60,7 +67,7 @@ class Learner:
             steps = [FEATURES[name].steps or 0 for name in names]
             self._matrix = _matrix(self._features, self._ppm, steps)
             self._checking = checking and (
-                xgboost.DMatrix(checking.features.T, nthread=threads()),
+                xgboost.DMatrix(checking.features.T, nthread=_cores(checking.features.size)),
                 (checking.gain - 1) / PPM,
             )
 
@@ -74,10 +81,11 @@ class Learner:
     def _boost(self, settings: Mapping[str, Any]) -> Forest:
         import xgboost
 
-        parameters = {**settings, "base_score": 0.0, "nthread": threads(), "seed": self._seed}
+        cores = _cores(self._matrix.num_row() * self._matrix.num_col())
+        parameters = {**settings, "base_score": 0.0, "nthread": cores, "seed": self._seed}
         rounds = parameters.pop("n_estimators")
-        if unknown := set(settings) - set(xgboost.XGBRegressor().get_params()):
-            raise ValueError(f"XGBRegressor has no {', '.join(sorted(unknown))}")
+        if not set(settings) <= set(_ADJUSTABLE):
+            raise ValueError(f"boosting takes only {', '.join(_ADJUSTABLE)}")
         if rounds < 1:
             raise ValueError("n_estimators must be at least 1")
         # A booster updates its predictions for these matrices with only the newest trees.
@@ -105,6 +113,11 @@ class Learner:
         return Forest.from_sklearn(getattr(estimator, "estimators_", [estimator]))
 
 
+def _cores(values: int) -> int:
+    """OpenMP's threads meet at every level of a tree, which costs more than a small share saves."""
+    return max(1, min(threads(), values // _VALUES_PER_CORE))
+
+
 def _matrix(features: Array, ppm: Array, steps: Sequence[int]) -> Any:
     """XGBoost's input. If every feature has steps, frames on the same ones become one row.
 
@@ -113,7 +126,7 @@ def _matrix(features: Array, ppm: Array, steps: Sequence[int]) -> Any:
     import xgboost
 
     if not all(steps):
-        return xgboost.QuantileDMatrix(features.T, ppm, nthread=threads())
+        return xgboost.QuantileDMatrix(features.T, ppm, nthread=_cores(features.size))
     low, high = np.percentile(features[:, :: 1 + len(ppm) // 50_000], [0.01, 99.99], axis=1)
     width = np.maximum(high - low, 1e-6) / steps
     places = [((v - a) / w).astype(np.int32) for v, a, w in zip(features, low, width, strict=True)]
@@ -123,7 +136,7 @@ def _matrix(features: Array, ppm: Array, steps: Sequence[int]) -> Any:
     # XGBoost splits at the lowest value on the right, so a row stands at its step's lower edge.
     edges = low + width * np.column_stack(np.unravel_index(filled, steps))
     means = np.bincount(cell, ppm)[filled] / counts[filled]
-    return xgboost.QuantileDMatrix(edges, means, weight=counts[filled], nthread=threads())
+    return xgboost.QuantileDMatrix(edges, means, weight=counts[filled], nthread=_cores(edges.size))
 
 
 def _interruptible(work: Callable[[], Any]) -> None:

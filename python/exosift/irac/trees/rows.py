@@ -80,7 +80,9 @@ class Rows:
         for axis in "xy":
             known &= np.abs(table.numbers(axis)) < 1e4
         index = np.flatnonzero(known)
-        return cls(table, index[np.argsort(table.time[index], kind="stable")])
+        if not (table.time[1:] >= table.time[:-1]).all():
+            index = index[np.argsort(table.time[index], kind="stable")]
+        return cls(table, index)
 
     def __len__(self) -> int:
         return len(self.index)

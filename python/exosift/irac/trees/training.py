@@ -47,7 +47,7 @@ def train(
         features: `"default"` is the position and, if the tables have `noise_pixels`, the star's
             smear. The others are `"position"`, the paper's sets by size (9, 10, 11, 14, 16 or 20,
             or `"paper16"` and so on), or a list of features.
-        settings: Arguments of `XGBRegressor` or of scikit-learn's regressor, over the defaults.
+        settings: Tree arguments of XGBoost's or scikit-learn's regressor, over the defaults.
             For a model and features in the paper's Table 1, the defaults are that table's.
             Otherwise boosting takes as many trees as do best on a fifth of the training frames.
         search: How many random settings to compare by 5-fold cross-validation; the paper has 60.
@@ -86,10 +86,12 @@ def train(
     frames, center = pool(given, names, not set_name.startswith("paper"), random)
     place = frames.places(split == "blocks", random)
     held_out, training = frames.select(place < holdout), frames.select(place >= holdout)
+    fold = np.floor((place[place >= holdout] - holdout) / (1 - holdout) * searching.FOLDS)
+    if not len(held_out) or len(np.unique(fold)) < searching.FOLDS:
+        raise InputError("the usable frames lie in too few stretches of time to be split")
 
     fixed = {name: np.asarray(value).tolist() for name, value in (settings or {}).items()}
     chosen, tried = TABLE_1.get((model, set_name), DEFAULTS[model]) | fixed, list[Any]()
-    fold = np.floor((place[place >= holdout] - holdout) / (1 - holdout) * searching.FOLDS)
     if search:
         candidates = [chosen | c | fixed for c in searching.draw_candidates(model, search, random)]
         chosen, tried = searching.search(model, names, training, fold, candidates, scoring, seed)

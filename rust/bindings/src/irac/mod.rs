@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use exosift_core::irac::fits::{self, Part, Value, Window};
-use exosift_core::irac::{inject, photometry, render, series, trees};
+use exosift_core::irac::{coadd, inject, photometry, render, series, trees};
 use numpy::{
     Element, IntoPyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1,
     PyReadonlyArray2, PyReadonlyArray3, PyUntypedArrayMethods,
@@ -143,6 +143,20 @@ fn scale_light(
     })
 }
 
+/// Fills `out` with the sums of `count` frames from each of `firsts`.
+#[pyfunction]
+fn sum_frames(
+    frames: PyReadonlyArray3<f32>,
+    firsts: Vec<usize>,
+    count: usize,
+    out: Frames,
+) -> PyResult<()> {
+    let (area, pixels) = (frames.shape()[1] * frames.shape()[2], elements(&frames)?);
+    filling(&out, |workers, out| {
+        coadd::sum_frames(workers, pixels, area, &firsts, count, out)
+    })
+}
+
 /// The median of the 15 values around each.
 #[pyfunction]
 fn running_median<'py>(values: PyReadonlyArray1<'py, f64>) -> PyResult<Bound<'py, PyArray1<f64>>> {
@@ -195,6 +209,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("LARGEST_RADIUS", photometry::LARGEST_RADIUS)?;
     module.add_function(wrap_pyfunction!(read_headers, module)?)?;
     module.add_function(wrap_pyfunction!(read_frames, module)?)?;
+    module.add_function(wrap_pyfunction!(sum_frames, module)?)?;
     module.add_function(wrap_pyfunction!(sum_trees, module)?)?;
     module.add_function(wrap_pyfunction!(measure, module)?)?;
     module.add_function(wrap_pyfunction!(scale_light, module)?)?;

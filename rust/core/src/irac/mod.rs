@@ -1,6 +1,7 @@
 //! Kernels that read, measure and simulate IRAC frames, and that apply trained trees.
 
 mod centroid;
+pub mod coadd;
 pub mod fits;
 mod frame;
 pub mod inject;

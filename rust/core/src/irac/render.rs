@@ -38,17 +38,34 @@ pub struct Camera<'a> {
     pub seed: u64,
 }
 
+/// The error function from `−ERF_REACH` to `ERF_REACH`, fine enough to interpolate to 10⁻⁷.
+static ERF: OnceLock<Vec<f64>> = OnceLock::new();
+const ERF_REACH: f64 = 4.0;
+const ERF_STEPS_PER_UNIT: f64 = 1024.0;
+
+fn erf_table() -> Vec<f64> {
+    let steps = (2.0 * ERF_REACH * ERF_STEPS_PER_UNIT) as u32;
+    (0..=steps + 1)
+        .map(|step| libm::erf(f64::from(step) / ERF_STEPS_PER_UNIT - ERF_REACH))
+        .collect()
+}
+
 /// The share of a Gaussian that falls in each pixel along one axis.
+#[inline(always)]
 fn profile(center: f64, sigma: f64) -> [f32; SIDE] {
-    let edges: [f64; SIDE + 1] = std::array::from_fn(|edge| {
-        let z = (edge as f64 - 0.5 - center) / (SQRT_2 * sigma);
-        if z.abs() < 4.0 {
-            libm::erf(z)
-        } else {
-            z.signum()
-        }
-    });
-    std::array::from_fn(|pixel| (0.5 * (edges[pixel + 1] - edges[pixel])) as f32)
+    let (table, scale) = (ERF.get_or_init(erf_table), 1.0 / (SQRT_2 * sigma));
+    let below = |edge: f64| {
+        let z = ((edge - center) * scale).clamp(-ERF_REACH, ERF_REACH);
+        let place = (z + ERF_REACH) * ERF_STEPS_PER_UNIT;
+        let step = place as usize;
+        0.5 * (table[step] + (table[step + 1] - table[step]) * (place - step as f64))
+    };
+    let (mut shares, mut so_far) = ([0.0; SIDE], below(-0.5));
+    for (share, pixel) in shares.iter_mut().zip(0_u32..) {
+        let next = below(f64::from(pixel) + 0.5);
+        (*share, so_far) = ((next - so_far) as f32, next);
+    }
+    shares
 }
 
 impl Camera<'_> {
@@ -68,9 +85,13 @@ impl Camera<'_> {
         let table = &DEVIATES.get_or_init(deviates)[..1 << 16];
         let mut random = Xoshiro256PlusPlus::seed_from_u64(self.seed.wrapping_add(number));
         for row in out {
-            let bits: [u64; SIDE / 4] = std::array::from_fn(|_| random.next_u64());
-            let deviates: [f32; SIDE] =
-                std::array::from_fn(|i| table[usize::from((bits[i / 4] >> (i % 4 * 16)) as u16)]);
+            let mut deviates = [0.0; SIDE];
+            for four in deviates.as_chunks_mut::<4>().0 {
+                let bits = random.next_u64();
+                for (part, deviate) in four.iter_mut().enumerate() {
+                    *deviate = table[usize::from((bits >> (16 * part)) as u16)];
+                }
+            }
             for (pixel, deviate) in row.iter_mut().zip(deviates) {
                 *pixel += (pixel.abs() + self.read_noise * self.read_noise).sqrt() * deviate;
             }
