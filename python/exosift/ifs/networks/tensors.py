@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter
 from exosift._arrays import SPEED_OF_LIGHT, Array, robust_std
 from exosift._errors import InputError
 from exosift._progress import progress
+from exosift.ifs._blas import single_blas_thread, tall_product
 from exosift.ifs.classic import CorrelationResponse
 from exosift.ifs.correlation import HighPass, filtered_template
 from exosift.ifs.injection import Injector
@@ -20,7 +21,7 @@ from exosift.ifs.template import Template
 
 _SIGN_LENGTH = 3.0
 """Resolution elements that share a sign in a decoy, so that noise keeps its short correlations."""
-_SCALE_DECOYS = 64
+_SCALE_DECOYS = 256
 _SCALE_BLUR = 0.6
 """In pixels. It steadies the noise of one pixel, and keeps the star's rings."""
 _RESTORED = 1.2
@@ -51,7 +52,8 @@ class Tensor(ABC):
         self.decoys = np.zeros((decoys, *shape), np.float32)
         self.covered = np.zeros(shape[1:3], bool)
         self._parts = np.array_split(np.arange(observation.shape[0]), bins)
-        self._fill()
+        with single_blas_thread():
+            self._fill()
         if not self.covered.any():
             raise no_starlight()
 
@@ -96,23 +98,27 @@ class PaperTensor(Tensor):
             self._fill_bin(index, chosen)
 
     def _fill_bin(self, index: int, chosen: Observation) -> None:
-        values, spectra = self.values[index], np.float32(0)
+        values, kept, spectra = self.values[index], self.decoys[:, index], np.float32(0)
+
+        def correlated(spectra: Array, filters: Array) -> Array:
+            return tall_product(spectra, filters.T.astype(np.float32)).reshape(
+                *self.covered.shape, -1
+            )
+
         for epoch in map(chosen.take, chosen.epochs()):
             # The steps commute, so one sum on the sky serves the template and every decoy.
             summed = _filtered_sum(epoch)
             filters = filtered_template(epoch, self.template, self.velocities)
-            values += (summed @ filters.T.astype(np.float32)).reshape(values.shape)
+            values += correlated(summed, filters)
             spectra = spectra + summed
-        covered = spectra.any(axis=1).reshape(values.shape[:2])
+        covered = spectra.any(axis=1).reshape(self.covered.shape)
         if not covered.any():
             return
-        power, kept = np.zeros(covered.shape), self.decoys[:, index]
         decoys = self._decoy_filters(filters, filters, lambda signs: signs * filters)
-        for number, decoy in zip(range(max(len(kept), _SCALE_DECOYS)), decoys, strict=False):
-            noise = (spectra @ decoy.T.astype(np.float32)).reshape(values.shape)
-            if number < _SCALE_DECOYS:
-                power += np.mean(np.square(noise, dtype=float), axis=2) / _SCALE_DECOYS
-            kept[number : number + 1] = noise
+        for map_ in kept:
+            map_[:] = correlated(spectra, next(decoys))
+        probes = np.array([next(decoys)[len(filters) // 2] for _ in range(_SCALE_DECOYS)])
+        power = np.mean(np.square(correlated(spectra, probes), dtype=float), axis=2)
         logarithm = np.log(power, out=np.zeros_like(power), where=covered)
         smooth, weight = gaussian_filter([logarithm, 1.0 * covered], _SCALE_BLUR, axes=(1, 2))
         scale = self._scale[index]
