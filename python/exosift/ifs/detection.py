@@ -104,6 +104,7 @@ class Detection:
                 _remove_stale(folder / f"{name}.ecsv")
             else:
                 write_table(table, folder / f"{name}.ecsv", meta)
+        self.detector.save(folder)
         report.write(folder / "report.html")
 
 

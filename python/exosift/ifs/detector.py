@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -87,6 +88,9 @@ class Detector(ABC):
             "templates": [template.name for template in self.templates],
             "velocities": self.velocities.tolist(),
         }
+
+    def save(self, folder: Path) -> None:  # noqa: B027
+        """Write what the method has learned from the data, if anything."""
 
     def on(self, observation: Observation) -> Self:
         """The same method and settings, applied to other data."""

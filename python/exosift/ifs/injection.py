@@ -104,6 +104,12 @@ class Injector:
             self.template, self.velocity - offsets, self.measured[0].mean(axis=0)
         )
 
+    def at_velocity(self, velocity: float) -> "Injector":
+        """The same planet at another velocity, without measuring the star again."""
+        other = Injector(self.observation, self.template, velocity)
+        other.fitter, other.measured, other._psfs = self.fitter, self.measured, self._psfs
+        return other
+
     def images(self, x: float, y: float, part: slice = slice(None)) -> Array:
         """The `(time, band, y, x)` detector images of a planet at `(x, y)` on the map."""
         observation, (star_x, star_y) = self.observation, self.observation.center

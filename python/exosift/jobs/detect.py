@@ -1,6 +1,7 @@
 """A planet search, from files to files."""
 
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -164,9 +165,7 @@ class DetectJob(Search):
     seed
         Fixes the training of c3po or clando.
     network
-        A trained c3po or clando to use, in place of training one.
-    save_network
-        A file to write the trained network to.
+        The network.npz of an earlier run of c3po or clando, to use in place of training.
     """
 
     method: str = "matched"
@@ -174,34 +173,26 @@ class DetectJob(Search):
     at: list[tuple[float, float]] = field(default_factory=list)
     tensor: Literal["weighted", "paper"] | None = None
     bins: int | None = None
-    seed: int = 0
+    seed: int | None = None
     network: Path | None = None
-    save_network: str | None = None  # Not a Path, which a batch would take for an input.
 
     def _method(self) -> Any:
-        if (
-            not (self.tensor or self.seed or self.network or self.save_network)
-            and self.bins is None
-        ):
+        options: dict[str, Any] = {"tensor": self.tensor, "bins": self.bins, "seed": self.seed}
+        if self.network is None and all(value is None for value in options.values()):
             return self.method
-        from functools import partial
-
         from exosift.ifs import Network
         from exosift.ifs.networks.detectors import DETECTORS
 
+        if self.method not in DETECTORS:
+            raise InputError("tensor, bins, seed and network need the method c3po or clando")
         network = self.network and Network.load(self.network)
-        name = network.layout.architecture if network and self.method == "matched" else self.method
-        if name not in DETECTORS:
-            raise InputError("tensor, bins, seed and networks are options of c3po and clando")
-        return partial(
-            DETECTORS[name], tensor=self.tensor, bins=self.bins, seed=self.seed, network=network
-        )
+        return partial(DETECTORS[self.method], network=network, **options)
 
     def search(self) -> "Detection":
         from exosift import ifs
 
         templates, method = self.templates(), self._method()
-        found = ifs.detect(
+        return ifs.detect(
             self.observation(),
             templates,
             method,
@@ -209,9 +200,6 @@ class DetectJob(Search):
             components=self.components,
             at=self.at,
         )
-        if self.save_network and isinstance(found.detector, ifs.C3po | ifs.Clando):
-            found.detector.network.save(self.save_network)
-        return found
 
     def run(self, out: Path) -> dict[str, Any]:
         """Write the results into `out`, and return the best candidate."""

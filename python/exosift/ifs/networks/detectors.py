@@ -1,9 +1,11 @@
 """C3PO and C-LANDO as detectors that train themselves on the observation."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +19,7 @@ from exosift.ifs.detector import MOST_CANDIDATES, Candidate, Detector
 from exosift.ifs.injection import Injector
 from exosift.ifs.networks import samples
 from exosift.ifs.networks.false_alarms import HeldOutNoise
-from exosift.ifs.networks.network import Layout, Network
+from exosift.ifs.networks.network import Layout, Network, whole_number
 from exosift.ifs.networks.tensors import TENSORS, Tensor
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import distances
@@ -41,19 +43,18 @@ class NetworkDetector(Detector):
     `functools.partial` of the class as the `method`.
 
     Args:
-        observation: The data. With the paper's tensor, pass them through `repair` first.
+        observation: The data.
         templates: A list of one template. It is also the spectrum of the training planets.
-        velocities: Barycentric km/s; by default ±100, or those of `network`.
+        velocities: Barycentric km/s; by default ±100, or those of `network`. One velocity gives
+            the variant of the paper's section 6.2.
         tensor: "weighted" (the default), the matched filter's S/N; or "paper", the correlation
             of `cross_correlate`.
         bins: For C-LANDO, how many groups of consecutive exposures are summed: from 4, which is
             the default, to the number of exposures.
-        single_velocity: Keep only the middle velocity, as in the paper's section 6.2.
-        seed: Fixes the first weights and the training samples.
+        seed: Fixes the first weights and the training samples; 0 by default.
         epochs: The most to train for. Training stops sooner when validation stalls.
         noise_maps: How many whole maps' worth of held-out noise measure the false alarms. No
-            false-alarm probability is below about its inverse. By default 120 for C3PO and 30 for
-            C-LANDO.
+            false-alarm probability is below about its inverse.
         network: A trained `Network` to use, in place of training one.
 
     Attributes:
@@ -63,7 +64,6 @@ class NetworkDetector(Detector):
     label = "Probability"
     ceiling = 0.9999
     _default_bins: ClassVar[int]
-    _default_noise_maps: ClassVar[int]
 
     def __init__(
         self,
@@ -73,65 +73,50 @@ class NetworkDetector(Detector):
         *,
         tensor: str | None = None,
         bins: int | None = None,
-        single_velocity: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
         epochs: int = 30,
-        noise_maps: int | None = None,
+        noise_maps: int = 120,
         network: Network | None = None,
     ) -> None:
         if network is not None and velocities is None:
             velocities = network.layout.velocities
         super().__init__(observation, templates, velocities)
-        self.noise_maps = self._default_noise_maps if noise_maps is None else noise_maps
-        for name, value, least in (
-            ("seed", seed, 0),
-            ("epochs", epochs, 1),
-            ("noise_maps", self.noise_maps, 1),
-        ):
-            if not (isinstance(value, int | np.integer) and least <= value < 1 << 24):
-                raise InputError(f"{name} must be a whole number from {least} up, not {value!r}")
+        self.noise_maps = whole_number(noise_maps, "noise_maps", 1, 100_000)
         if network is None:
-            if single_velocity:
-                self.velocities = np.sort(self.velocities)[len(self.velocities) // 2, None]
             self.layout = Layout(
                 self.name,
-                tensor or "weighted",
+                "weighted" if tensor is None else tensor,
                 self._default_bins if bins is None else bins,
                 self.velocities,
                 observation.fwhm,
                 observation.resolution,
             )
             _require_smearing(observation, self.name)
+        elif (tensor, bins, seed) != (None, None, None):
+            raise InputError("a trained network takes no options for training")
         else:
-            if tensor or bins or single_velocity or seed:
-                raise InputError("a trained network takes no options for training")
-            if network.layout.architecture != self.name:
-                raise InputError(
-                    f"the network is a {network.layout.architecture}, not a {self.name}"
-                )
             self.layout = network.layout
-            self.layout.require_match(observation, self.velocities)
+            self.layout.require_match(self.name, observation, self.velocities)
         self._require_room()
         observation.spectra(self.template, self.velocities[:1])
         import_module("exosift.ifs.networks._tensorflow")  # Refuse before the pass over the data.
-        self.network = network or self._train(int(seed), int(epochs))
+        self.network = network or self._train(
+            whole_number(seed or 0, "seed", 0, 10_000_000), whole_number(epochs, "epochs", 1, 1000)
+        )
 
     def _require_room(self) -> None:
         (times, _, height, width), bins = self.observation.shape, self.layout.bins
         if times < bins:
             raise InputError(f"{self.name} needs {bins} exposures for its bins, but has {times}")
-        size = 4 * bins * height * width * len(self.velocities)
-        # The test sectors are a third of a map, and each decoy also serves with its sign changed.
-        wanted = _TRAINING_DECOYS + int(np.ceil(1.5 * self.noise_maps))
-        self._decoy_count = min(wanted, _DECOY_BYTES // size)
-        if self._decoy_count < _FEWEST_DECOYS:
+        room = _DECOY_BYTES // (4 * bins * height * width * len(self.velocities))
+        if room < _FEWEST_DECOYS:
             raise InputError(
                 f"a network takes at most {_DECOY_BYTES // (4 * _FEWEST_DECOYS):,} values of bin, "
                 "pixel and velocity; crop the field, or use fewer bins or velocities"
             )
-        self._training_decoys = _TRAINING_DECOYS
-        if self._decoy_count < wanted:
-            self._training_decoys = min(_TRAINING_DECOYS, self._decoy_count // 2)
+        self._training_decoys = min(_TRAINING_DECOYS, room // 3)
+        # The test sectors are a third of a map, and each decoy also serves with its sign changed.
+        self._decoy_count = min(self._training_decoys + math.ceil(1.5 * self.noise_maps), room)
 
     def _tensor_of(self, observation: Observation, decoys: int) -> Tensor:
         make = TENSORS[self.layout.tensor]
@@ -178,13 +163,21 @@ class NetworkDetector(Detector):
     @cached_property
     def held_out(self) -> HeldOutNoise:
         """The noise that sets the false-alarm rates. A loaded network measures it on these data."""
-        return HeldOutNoise(
+        noise = HeldOutNoise(
             self.network.log_odds,
             self._noise.decoys[self._training_decoys :],
             self._sectors(samples.TEST_ANGLES),
             self._open_sky(self._noise),
             self.observation.fwhm,
         )
+        if noise.maps < 0.8 * self.noise_maps:
+            log.warning(
+                "The held-out noise fills only %.0f maps, so no false-alarm probability can be "
+                "below %.2g",
+                noise.maps,
+                1 / noise.maps,
+            )
+        return noise
 
     @cached_property
     def log_odds(self) -> Array:
@@ -200,6 +193,10 @@ class NetworkDetector(Detector):
         if "held_out" in vars(self):
             own["noise_maps"] = round(self.held_out.maps, 1)
         return super().settings() | own | {"training": self.network.training}
+
+    def save(self, folder: Path) -> None:
+        """Write the trained network as `network.npz`."""
+        self.network.save(folder / "network.npz")
 
     def on(self, observation: Observation) -> Self:
         """The same trained network, applied to other data."""
@@ -269,7 +266,6 @@ class C3po(NetworkDetector):
 
     name = "c3po"
     _default_bins = 1
-    _default_noise_maps = 120
 
 
 class Clando(NetworkDetector):
@@ -277,7 +273,6 @@ class Clando(NetworkDetector):
 
     name = "clando"
     _default_bins = 4
-    _default_noise_maps = 30
     _NEGLIGIBLE = 0.3
     """In units of one pixel's noise."""
 

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.ndimage import binary_dilation
 
 from exosift._arrays import Array
 from exosift._errors import InputError
 from exosift._progress import progress
 from exosift.ifs import peaks
+from exosift.ifs.rotation import distances
 
-_PEAKS_PER_MAP = 12
+_PEAKS = 4
+"""In each decoy. The sectors are a third of a map, so this counts up to 12 false alarms a map."""
 
 
 class HeldOutNoise:
@@ -27,17 +28,22 @@ class HeldOutNoise:
         searched: Array,
         fwhm: float,
     ) -> None:
-        # A margin tells a peak on a sector's edge from the slope of one outside it.
-        wanted = binary_dilation(held_out, np.ones((3, 3))) & searched
+        # Scores are smooth, so a lattice finds the peaks, and only those are scored in full.
+        step, lattice = max(1, int(fwhm / 2)), np.zeros_like(held_out)
+        lattice[::step, ::step] = held_out[::step, ::step]
         tops, pixels = [], []
         for decoy in progress(decoys, "Counting false alarms"):
-            for scores in (score(decoy, wanted), score(-decoy, wanted)):
-                found = peaks.local_maxima(scores, fwhm, _PEAKS_PER_MAP)
-                tops += [scores[y, x] for x, y in found if held_out[y, x]]
-                pixels.append(scores[held_out].astype(np.float32))
+            for noise in (decoy, -decoy):
+                coarse, near = score(noise, lattice), np.zeros_like(held_out)
+                for place in peaks.local_maxima(coarse, fwhm, _PEAKS):
+                    near |= distances(near.shape, place) < 1.5 * step
+                fine = score(noise, near & searched)
+                found = peaks.local_maxima(fine, fwhm, _PEAKS)
+                tops += [fine[y, x] for x, y in found if held_out[y, x]]
+                pixels.append(coarse[lattice].astype(np.float32))
         self._tops, self._pixels = np.sort(tops)[::-1], np.concatenate(pixels)
-        self._element = fwhm**2
-        self.maps = float(len(self._pixels) / searched.sum())
+        self._element = (fwhm / step) ** 2
+        self.maps = float(2 * len(decoys) * held_out.sum() / searched.sum())
         """The size of the sample, in whole maps."""
 
     def false_alarms(self, score: float) -> float:

@@ -17,6 +17,8 @@ _RATES = (1e-3, 3e-4, 1e-4)
 """Adam's. Each is used until the validation loss stalls."""
 _PATIENCE = 2
 _LEAST_GAIN = 0.02
+_WORST_LOSS = 3.0
+"""Of one validation sample, so that a few beside very bright planets do not decide when to stop."""
 _CHUNK_BYTES = 1 << 26
 _VALIDATION_BYTES = 1 << 28
 _PRIOR_ODDS = 0.01
@@ -42,7 +44,7 @@ def fit(model: Any, training: Samples, validation: Samples, epochs: int) -> dict
     held = validation.draw(min(schedule.validation, max(_VALIDATION_BYTES // size, 16)))
     rates = list(_RATES)
     model.compile(
-        keras.optimizers.Adam(rates.pop(0)),
+        keras.optimizers.Adam(rates.pop(0), global_clipnorm=1.0),
         keras.losses.BinaryCrossentropy(from_logits=True),
         jit_compile=False,
     )
@@ -55,10 +57,8 @@ def fit(model: Any, training: Samples, validation: Samples, epochs: int) -> dict
             ):
                 model.train_on_batch(inputs, labels)
         odds = np.concatenate([model.predict_on_batch(x) for x, _ in _batches(held, batch)])
-        loss, least = (
-            float(np.logaddexp(0, odds * (1 - 2 * held[1])).mean()),
-            min(losses, default=np.inf),
-        )
+        errors = np.logaddexp(0, odds * (1 - 2 * held[1]))
+        loss, least = float(np.minimum(errors, _WORST_LOSS).mean()), min(losses, default=np.inf)
         losses.append(loss)
         log.debug("Epoch %d: validation loss %.4f", len(losses), loss)
         if loss < least:

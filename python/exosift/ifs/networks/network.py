@@ -30,6 +30,13 @@ _PSF_TOLERANCE = 0.1
 _RESOLUTION_TOLERANCE = 0.25
 
 
+def whole_number(value: Any, name: str, least: int, most: int) -> int:
+    """`value` as a plain integer, or a refusal that names it."""
+    if not (isinstance(value, int | np.integer) and least <= value <= most):
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """What a network is, and the data that it is for.
@@ -55,12 +62,9 @@ class Layout:
             if (value := getattr(self, name)) not in list(allowed):
                 raise InputError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}")
         fewest, most = _BINS[self.architecture]
-        if not (isinstance(self.bins, int) and fewest <= self.bins <= most):
-            raise InputError(
-                "c3po sums all exposures; bins is an option of clando"
-                if most == 1
-                else f"bins must be a whole number from {fewest} to {most}, not {self.bins!r}"
-            )
+        if most == 1 != self.bins:
+            raise InputError("c3po sums all exposures; bins is an option of clando")
+        object.__setattr__(self, "bins", whole_number(self.bins, "bins", fewest, most))
         grid = floats(self.velocities, "velocities", ndim=1, finite=True)
         object.__setattr__(self, "velocities", grid)
         if not 0 < len(grid) <= _MOST_VELOCITIES:
@@ -83,8 +87,10 @@ class Layout:
         """The attributes, as plain values."""
         return vars(self) | {"velocities": self.velocities.tolist()}
 
-    def require_match(self, observation: Observation, velocities: Array) -> None:
+    def require_match(self, architecture: str, observation: Observation, velocities: Array) -> None:
         """Refuse data in which a planet would not look as it did in training."""
+        if architecture != self.architecture:
+            raise InputError(f"the network is a {self.architecture}, not a {architecture}")
         own = self.velocities
         if velocities.shape != own.shape or not np.allclose(velocities, own, atol=1e-3):
             raise InputError(

@@ -1,6 +1,5 @@
 """Labelled patches, made as they are needed from decoy noise and planets' responses (section 4)."""
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -66,12 +65,9 @@ class Planets:
         responses = np.empty((len(places), *shape), np.float32)
         velocities = np.quantile(tensor.velocities, np.linspace(0, 1, len(places)))
         for index, (x, y) in enumerate(progress(places, "Injecting")):
-            # A copy keeps what was measured of the star, which does not depend on the velocity.
-            self._injector = copy.copy(self._injector)
-            self._injector.velocity = float(velocities[index])
-            vars(self._injector).pop("ratios", None)
+            injector = self._injector.at_velocity(float(velocities[index]))
             dx, dy = self.random.uniform(-0.5, 0.5, 2)
-            responses[index] = patches(tensor.response(self._injector, x + dx, y + dy), wide)[y, x]
+            responses[index] = patches(tensor.response(injector, x + dx, y + dy), wide)[y, x]
         return responses
 
 

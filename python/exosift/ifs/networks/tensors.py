@@ -15,6 +15,7 @@ from exosift.ifs.correlation import HighPass, filtered_template
 from exosift.ifs.injection import Injector
 from exosift.ifs.matched import MatchedFilter
 from exosift.ifs.observation import Observation
+from exosift.ifs.preparation import repair
 from exosift.ifs.rotation import derotate, distances
 from exosift.ifs.starlight import no_starlight, star_spectra
 from exosift.ifs.template import Template
@@ -152,11 +153,11 @@ def _on_sky(cubes: Array, observation: Observation) -> Array:
 
 
 def _filtered_sum(observation: Observation) -> Array:
-    """The `(pixel, channel)` sum of the exposures, divided by the star, filtered and derotated."""
-    high_pass = HighPass(observation.channels)
+    """The `(pixel, channel)` sum of exposures: repaired, over the star, filtered and derotated."""
+    high_pass, repaired = HighPass(observation.channels), repair(observation)
     total = np.zeros((len(observation.channels), *observation.shape[2:]), np.float32)
     for index in progress(range(observation.shape[0]), "Correlating"):
-        exposure = observation.take(index)
+        exposure = repaired.take(index)
         cubes = [exposure.exposures[0]]
         star = star_spectra(exposure, cubes, slice(None), np.inf)
         if star.any():
