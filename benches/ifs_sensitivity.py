@@ -11,13 +11,13 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-
 from exosift import ifs
 from exosift.ifs import peaks
 from exosift.ifs.detector import make_detector
 from exosift.ifs.injection import Injector
 from exosift.ifs.scoring import limiting_contrasts
 from exosift.ifs.starlight import splines
+
 from tests.conftest import DATA
 
 ANNULI = ((1, 2), (2, 3), (3, 4))

@@ -3,13 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+import exosift
 import numpy as np
 import pytest
-
-import exosift
 from exosift import ifs
 from exosift.ifs import synthetic
 from exosift.ifs.correlation import folded_weights
+
 from tests.reference import ifs as reference
 from tests.reference import vip
 

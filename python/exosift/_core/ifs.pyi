@@ -12,6 +12,7 @@ __all__ = [
     "column_medians",
     "correlate",
     "count_blobs",
+    "decode",
     "expose",
     "filter_stack",
     "high_pass",
@@ -59,6 +60,7 @@ def correlate(
 def count_blobs(
     map: _Array, thresholds: _Array, injections: _Array, rules: tuple[float, int, float, float]
 ) -> _Array: ...
+def decode(cube: _Array, out: _Array) -> None: ...
 def expose(cube: _Array, flat: _Array, read_noise: float, seed: int) -> None: ...
 def filter_stack(
     stack: _Array,

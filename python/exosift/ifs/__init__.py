@@ -5,33 +5,33 @@ from typing import TYPE_CHECKING
 from exosift._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from exosift.ifs.injection import Companion as Companion
-    from exosift.ifs.scoring import ContrastCurve as ContrastCurve
-    from exosift.ifs.detection import Detection as Detection
-    from exosift.ifs.scoring import Mroc as Mroc
-    from exosift.ifs.observation import Observation as Observation
-    from exosift.ifs.simulation import Simulation as Simulation
-    from exosift.ifs.template import Template as Template
-    from exosift.ifs.scoring import contrast_curve as contrast_curve
-    from exosift.ifs.maps import count_blobs as count_blobs
+    from exosift.ifs.bad_pixels import repair as repair
     from exosift.ifs.correlation import cross_correlate as cross_correlate
-    from exosift.ifs.rotation import derotate as derotate
+    from exosift.ifs.detection import Detection as Detection
     from exosift.ifs.detection import detect as detect
+    from exosift.ifs.injection import Companion as Companion
     from exosift.ifs.injection import inject as inject
+    from exosift.ifs.maps import count_blobs as count_blobs
     from exosift.ifs.maps import inverse_stim_map as inverse_stim_map
-    from exosift.ifs.preparation import measure_star as measure_star
-    from exosift.ifs.scoring import mroc as mroc
     from exosift.ifs.maps import normalized_stim_map as normalized_stim_map
-    from exosift.ifs.preparation import prepare as prepare
-    from exosift.ifs.reading import read as read
-    from exosift.ifs.preparation import repair as repair
-    from exosift.ifs.simulation import simulate as simulate
     from exosift.ifs.maps import snr_map as snr_map
     from exosift.ifs.maps import stcm_map as stcm_map
     from exosift.ifs.maps import stim_map as stim_map
     from exosift.ifs.networks.detectors import C3po as C3po
     from exosift.ifs.networks.detectors import Clando as Clando
     from exosift.ifs.networks.network import Network as Network
+    from exosift.ifs.observation import Observation as Observation
+    from exosift.ifs.preparation import measure_star as measure_star
+    from exosift.ifs.preparation import prepare as prepare
+    from exosift.ifs.reading import read as read
+    from exosift.ifs.rotation import derotate as derotate
+    from exosift.ifs.scoring import ContrastCurve as ContrastCurve
+    from exosift.ifs.scoring import Mroc as Mroc
+    from exosift.ifs.scoring import contrast_curve as contrast_curve
+    from exosift.ifs.scoring import mroc as mroc
+    from exosift.ifs.simulation import Simulation as Simulation
+    from exosift.ifs.simulation import simulate as simulate
+    from exosift.ifs.template import Template as Template
 
 _HOMES = {
     "C3po": "networks.detectors",
@@ -56,7 +56,7 @@ _HOMES = {
     "normalized_stim_map": "maps",
     "prepare": "preparation",
     "read": "reading",
-    "repair": "preparation",
+    "repair": "bad_pixels",
     "simulate": "simulation",
     "snr_map": "maps",
     "stcm_map": "maps",

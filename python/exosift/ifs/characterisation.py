@@ -12,6 +12,11 @@ from exosift.ifs.detector import Candidate
 if TYPE_CHECKING:
     from exosift.ifs.matched import MatchedFilter
 
+_STAR_TEMPERATURES = (6000.0, 12_000.0)
+"""The 1σ range that is assumed for a star with no model."""
+_PSF_ERROR = 0.01
+"""The share of a planet's flux that sampling the PSF on pixels and bands leaves uncertain."""
+
 
 def characterise(
     search: "MatchedFilter",
@@ -34,21 +39,32 @@ def characterise(
     if not fixed:
         # The calibration's own slope would pull the peak, so the position is from formal scores.
         x, y = peaks.refine(scores[:, :, nearest] * scatter[:, :, nearest], column, row)
+        x, y = search.outside_core(x, y)
     curve = peaks.value_at(scores, x, y)
     velocity = peaks.vertex(grid, curve)
 
     step = 0.1 * search.observation.resolution
     spectra = search.contrast_spectra(template, velocity + np.array([0, -step, step]))
     filters, spectrum = search.whitener.filters(spectra), search.whitener.visible(spectra[:1])[0]
-    noise, scale = search.noise(filters[:1])[:, :, 0], float(scatter[row, column, nearest])
+    noise, scale = search.noise(filters[:1])[:, :, 0], float(peaks.value_at(scatter, x, y)[nearest])
     sums = peaks.value_at(stack.scores, x, y)
     response = stack.response(stack.source(x, y))
     model = search.signal(spectrum, response, filters[:1])[:, :, 0] / noise
     score = float(sums @ filters[0] / peaks.value_at(noise, x, y)) / scale
-    contrast_error = scale / max(float(peaks.value_at(model, x, y)), 1e-300)
-    contrast = score * contrast_error
+    unit_score = max(float(peaks.value_at(model, x, y)), 1e-300) / scale
+    contrast = score / unit_score
+    gain = stack.gain(response, x, y)
+    # The star's colour sets how much of the planet's flux lies where its lines are.
+    tilted = np.concatenate(
+        [
+            stack.fitter.contrast_spectra(template, np.array([velocity]), stack.star, temperature)
+            for temperature in _STAR_TEMPERATURES
+        ]
+    )
+    cool, hot = search.whitener.visible(tilted) @ (filters[0] * gain)
+    systematic = np.hypot(_PSF_ERROR, (cool - hot) / (abs(cool + hot) + 1e-300))
+    contrast_error = float(np.hypot(1 / unit_score, systematic * contrast))
 
-    gain = stack.channel_weight * peaks.value_at(np.moveaxis(response, 0, -1), x, y)[stack.band]
     gain = np.where(gain > 0, gain, np.nan)
     variance = (
         stack.channel_weight
@@ -66,7 +82,8 @@ def characterise(
         top = peaks.refine(model, column, row)
         errors[:2] = np.sqrt(search.roughness) / (score * _bends(model, *top))
         # The star's glare and the field's edge skew even a noiseless peak.
-        x, y = 2 * x - top[0], 2 * y - top[1]
+        skew = np.clip(np.subtract(top, (x, y)), -0.5, 0.5)
+        x, y = x - skew[0], y - skew[1]
     if score > 0 and grid.min() < velocity < grid.max():
         vectors = search.whitener.unit_vectors(filters)
         errors[2] = 2 * step / (score * np.linalg.norm(vectors[2] - vectors[1]) + 1e-300)
@@ -77,7 +94,10 @@ def characterise(
         "contrast": contrast,
         "contrast_error": contrast_error,
         "delta_mag": (-2.5 * np.log10(contrast) if contrast > 0 else np.nan) * u.mag,
-        "delta_mag_error": (2.5 / np.log(10) / score if contrast > 0 else np.nan) * u.mag,
+        "delta_mag_error": (
+            2.5 / np.log(10) * contrast_error / contrast if contrast > 0 else np.nan
+        )
+        * u.mag,
         "template": template.name,
     }
     return Candidate(

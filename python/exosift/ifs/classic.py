@@ -10,6 +10,7 @@ from exosift._arrays import Array
 from exosift._errors import InputError
 from exosift._progress import progress
 from exosift.ifs._blas import single_blas_thread
+from exosift.ifs.bad_pixels import repaired_if_needed
 from exosift.ifs.correlation import HighPass, cross_correlate, filtered_template, folded_weights
 from exosift.ifs.detector import Detector
 from exosift.ifs.injection import Injector
@@ -71,6 +72,12 @@ class _Correlating(Detector):
     """A method on the paper's correlation."""
 
     _response: CorrelationResponse | None = None
+
+    def __init__(
+        self, observation: Observation, templates: Sequence[Template], velocities: Any = None
+    ) -> None:
+        super().__init__(observation, templates, velocities)
+        self.observation = repaired_if_needed(observation)
 
     def derotated_response(self, injector: Injector, x: float, y: float) -> Array:
         if self._response is None or self._response.injector is not injector:

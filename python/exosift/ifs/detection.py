@@ -162,10 +162,11 @@ def _long_table(columns: dict[str, Any], rows: dict[str, Array]) -> QTable | Non
 
 def ready(observation: Observation, prepare: bool | None) -> Observation:
     """The observation, prepared if that is asked for or needed."""
-    wanted = isinstance(observation, Observation) and (
-        prepare or (prepare is None and preparation.needs_preparation(observation))
-    )
-    return preparation.prepare(observation) if wanted else observation
+    if not isinstance(observation, Observation):
+        raise InputError(f"obs must be an ifs.Observation, not {type(observation).__name__}")
+    if prepare or (prepare is None and preparation.needs_preparation(observation)):
+        return preparation.prepare(observation)
+    return observation if prepare is None else observation.replace(may_prepare=False)
 
 
 def detect(
@@ -188,7 +189,8 @@ def detect(
         components: For "adi", the principal components to subtract in place of the median.
         at: `(x, y)` positions on the map at which to measure, whether or not there is a peak.
         prepare: Whether to call `prepare` first. By default it is called if rows are doubled, or if
-            the star moves and no centre was given.
+            the star moves and no centre was given; otherwise only bad pixels are repaired. With
+            False, the paper's methods take the data just as they are.
 
     >>> from exosift import ifs
     >>> scene = ifs.simulate([ifs.Companion(10, 90, 5e-3)], exposures=2, size=41)

@@ -118,6 +118,12 @@ class Detector(ABC):
         inner = distances(map.shape, self.observation.center) < _INNER_MASK * self.observation.fwhm
         return np.where(inner, np.nan, map)
 
+    def outside_core(self, x: float, y: float) -> tuple[float, float]:
+        """The nearest position that is searched."""
+        center, least = self.observation.center, _INNER_MASK * self.observation.fwhm
+        stretch = max(1.0, least / (float(np.hypot(x - center[0], y - center[1])) or least))
+        return center[0] + (x - center[0]) * stretch, center[1] + (y - center[1]) * stretch
+
     def threshold(self, false_alarms: float) -> float:
         """The level that noise exceeds `false_alarms` times a map, on average."""
         count = int(np.ceil(max(4 / false_alarms, 4)))
@@ -179,10 +185,6 @@ def make_detector(
     velocities: Any,
     components: int | None = None,
 ) -> Detector:
-    if not isinstance(observation, Observation):
-        raise InputError(
-            f"obs must be an exosift.ifs.Observation, not {type(observation).__name__}"
-        )
     templates = (
         []
         if template is None

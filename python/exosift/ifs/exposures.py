@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from exosift._arrays import Array
+from exosift._core import ifs as kernels
 from exosift._progress import progress
 
 _BATCH_BYTES = 1 << 27
@@ -18,6 +19,13 @@ def readable(cube: Array) -> Array:
         return cube
     with np.errstate(over="ignore"):
         return cube.astype(np.float32)
+
+
+def native_copy(cube: Array) -> Array:
+    """A C-ordered float32 copy of a readable cube."""
+    copy = np.empty(cube.shape, np.float32)
+    kernels.decode(cube, copy)
+    return copy
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from exosift._arrays import Array, number
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift.ifs._blas import single_blas_thread
-from exosift.ifs.exposures import Exposures
+from exosift.ifs.exposures import Exposures, native_copy
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import frame_center, move
 from exosift.ifs.starlight import StarlightFitter, no_starlight
@@ -139,7 +139,7 @@ class Injector:
         """`observation` with the planet. Each exposure is made when it is read."""
 
         def load(index: int) -> Array:
-            cube = np.array(observation.exposures[index], dtype=np.float32, order="C")
+            cube = native_copy(observation.exposures[index])
             self.add(cube, index, x, y, contrast)
             return cube
 

@@ -81,7 +81,7 @@ class MatchedFilter(Detector):
         return self.stack.fitter.contrast_spectra(template, velocities, self.stack.star)
 
     def _whiten(self) -> None:
-        self.whitener = Whitener(self.stack)
+        self.whitener = Whitener(self.stack, np.concatenate(self._spectra))
         self.filters = [self.whitener.filters(spectra) for spectra in self._spectra]
         """For each template, `(velocity, channel)`."""
 
@@ -128,10 +128,7 @@ class MatchedFilter(Detector):
         x, y = peaks.refine(scores, column, row)
 
         def extracted(response: Array) -> Array:
-            gain = (
-                stack.channel_weight
-                * peaks.value_at(np.moveaxis(response, 0, -1), x, y)[stack.band]
-            )
+            gain = stack.gain(response, x, y)
             return np.divide(
                 peaks.value_at(stack.scores, x, y), gain, out=np.zeros_like(gain), where=gain > 0
             )

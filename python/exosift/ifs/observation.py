@@ -63,7 +63,8 @@ class Observation:
         tellurics: Whether the light came through the atmosphere. If so, 1.81–1.93 µm is masked.
         variance: Of each sample, on any scale. It is rescaled to the data's own scatter.
         star_model: The star's temperature in K, or its spectrum above the atmosphere as a
-            `Template`. It separates the star from the transmission. The default is 8000 K.
+            `Template`. It separates the star from the transmission. By default it is
+            8000 K, and the errors of contrasts allow for 6000–12,000 K.
         star_spectrum: The star's observed flux within 1 FWHM, in the cube's units, by channel or by
             exposure and channel. Give it if the star is saturated or outside the field.
         psf: An image centred on pixel `n // 2`, or one for each channel. By default it is the
@@ -94,7 +95,7 @@ class Observation:
         mask: Any = (),
         tellurics: bool = True,
         variance: Any = None,
-        star_model: Any = 8000.0,
+        star_model: Any = None,
         star_spectrum: Any = None,
         psf: Any = None,
         pixel_scale: Any = None,
@@ -163,10 +164,9 @@ class Observation:
             raise InputError("mask must be (low, high) pairs of wavelengths")
         self.mask = np.sort(ranges.reshape(-1, 2))
         self.tellurics = tellurics
-        is_spectrum = isinstance(star_model, Template)
-        self.star_model = (
-            star_model if is_spectrum else number(star_model, "star_model", unit="K", positive=True)
-        )
+        if not (star_model is None or isinstance(star_model, Template)):
+            star_model = number(star_model, "star_model", unit="K", positive=True)
+        self.star_model: Template | float | None = star_model
         self._fwhm = None if fwhm is None else number(fwhm, "fwhm", unit="pix", positive=True)
         if self._fwhm is not None and not 0.5 <= self._fwhm <= max(self.shape[2:]) + 10:
             raise InputError(
@@ -184,8 +184,10 @@ class Observation:
         self.name = name
         self.inputs: list[PathLike] = []
         self.prepared = False
+        self.repaired = False
+        """Whether bad pixels have been repaired, or were found to be absent."""
         self.may_prepare = True
-        """Whether searches may prepare the data when they see the need."""
+        """Whether searches may prepare or repair the data when they see the need."""
 
     def _check_shape(self, wavelength: Array | None) -> None:
         for (label, limit), size in zip(_LIMITS.items(), self.shape, strict=True):
@@ -380,6 +382,7 @@ class Observation:
             "center": list(self.center),
             "rotation": self.rotation,
             "prepared": self.prepared,
+            "repaired": self.repaired,
             "pixel_scale": self.sky.pixel_scale,
             "north": self.sky.north,
             "parity": self.sky.parity,

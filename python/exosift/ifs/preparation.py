@@ -9,13 +9,13 @@ from exosift._arrays import Array
 from exosift._errors import InputError
 from exosift._progress import progress
 from exosift.ifs import star_finding
-from exosift.ifs._blas import single_blas_thread
+from exosift.ifs.bad_pixels import BadPixels
 from exosift.ifs.correlation import HighPass
 from exosift.ifs.exposures import Exposures
 from exosift.ifs.maps import median_frame
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import frame_center, move
-from exosift.ifs.starlight import StarlightFitter, star_spectra
+from exosift.ifs.starlight import star_spectra
 from exosift.ifs.tellurics import best_shift, wavelength_offset
 from exosift.ifs.template import Template
 from exosift.ifs.wavelengths import resample
@@ -106,33 +106,6 @@ def needs_preparation(obs: Observation) -> bool:
     return len(stars) > 1 and np.ptp(stars, axis=0)[:2].max() > _DRIFT * np.median(stars, axis=0)[2]
 
 
-def _repaired(fitter: StarlightFitter, cube: Array, star: Array) -> Array:
-    """A float32 copy in which each bad sample has the value of the starlight's model."""
-    cube = np.array(cube, dtype=np.float32, order="C")
-    with single_blas_thread():
-        scale = fitter.fit(cube, star)
-    if scale:
-        index, pixel, residual = fitter.residuals.outliers()
-        cube.reshape(len(cube), -1)[fitter.observation.channels[index], pixel] -= residual / scale
-    return cube
-
-
-def repair(obs: Observation) -> Observation:
-    """A copy of `obs` whose hot and dead samples have the value of the starlight around them.
-
-    A sample is bad if it is 5σ from the model of its spaxel and its neighbours on the sky do not
-    share the excess, so emission lines are kept. NaN stays NaN. The method "matched" does this by
-    itself.
-    """
-    fitter = StarlightFitter(obs)
-
-    def load(index: int) -> Array:
-        cube = obs.exposures[index]
-        return _repaired(fitter, cube, star_spectra(obs, [cube], slice(index, index + 1))[0])
-
-    return obs.replace(exposures=Exposures(obs.shape, load))
-
-
 def _recentred(cube: Array, track: Array, size: int) -> Array:
     """The `size` pixels around a star whose `(channel, 2)` positions are `track`."""
     out = np.empty((len(cube), size, size), np.float32)
@@ -210,7 +183,7 @@ def prepare(
         if offset is not None and (telluric is not None or abs(offset) > _SMALLEST_OFFSET):
             log.info("Telluric lines move the wavelengths by %+.2f channels", offset)
             wavelength = wavelength + offset * np.gradient(wavelength)
-    fitter = StarlightFitter(obs)
+    bad_pixels = BadPixels(obs, stars)
 
     def register(cube: Array, index: int) -> Array:
         if drifts[index]:
@@ -218,7 +191,7 @@ def prepare(
         return _recentred(cube, centers[index], side) if moves else cube
 
     def load(index: int) -> Array:
-        cube = _repaired(fitter, obs.exposures[index], stars[index])
+        cube = bad_pixels.repaired(index)
         if first_row is not None:
             _interpolate_rows(cube, first_row)
         return register(cube, index)
@@ -231,4 +204,5 @@ def prepare(
         wavelength=wavelength,
         center=(float(side // 2),) * 2 if moves else obs.center,
         prepared=True,
+        repaired=True,
     )

@@ -7,6 +7,7 @@ import numpy as np
 from exosift._arrays import SPEED_OF_LIGHT, Array
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
+from exosift.ifs import peaks
 from exosift.ifs._blas import single_blas_thread
 from exosift.ifs.maps import median_frame
 from exosift.ifs.observation import Observation
@@ -127,7 +128,8 @@ class Stack:
         self.channel_weight = (
             channel_weight / np.maximum(fitter.band_sums(channel_weight), 1e-300)[self.band]
         )
-        self._information = information
+        # A weight comes from the samples that it weights, which takes this share of their signal.
+        self._information = information * (1 - 2 / np.bincount(self.band))[:, None, None]
         seen = image_weight.sum(axis=0)
         self.covered = (seen > _LEAST_COVERAGE * seen.max()) & (information.sum(axis=0) > 0)
         return total, np.divide(
@@ -198,6 +200,10 @@ class Stack:
         weighted = self._information * source
         lost = np.sum(self._probe * weighted, axis=(1, 2), keepdims=True)
         return self._filter(weighted) - lost * self._filtered_ghost
+
+    def gain(self, response: Array, x: float, y: float) -> Array:
+        """What a source with a ratio of 1 to the star adds to each channel's score at `(x, y)`."""
+        return self.channel_weight * peaks.value_at(np.moveaxis(response, 0, -1), x, y)[self.band]
 
     @cached_property
     def own_response(self) -> Array:

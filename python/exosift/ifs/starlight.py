@@ -155,15 +155,13 @@ class StarlightFitter:
         flux = psf[:, y, x] @ weight
         return psf / np.where(flux > 0, flux, np.inf)[:, None, None]
 
-    def intrinsic_star(self, star: Array) -> Array:
+    def _intrinsic_star(self, star: Array, model: Template | float) -> Array:
         """The star above the atmosphere, per unit wavelength. `star` is its mean observed flux."""
         observation = self.observation
-        if isinstance(observation.star_model, Template):
-            return observation.spectra(observation.star_model, np.zeros(1))[0]
+        if isinstance(model, Template):
+            return observation.spectra(model, np.zeros(1))[0]
         wavelength = observation.used_wavelength
-        exponent = np.minimum(
-            _SECOND_RADIATION_CONSTANT / (wavelength * observation.star_model), 500
-        )
+        exponent = np.minimum(_SECOND_RADIATION_CONSTANT / (wavelength * model), 500)
         blackbody = wavelength**-5 / np.expm1(exponent)
         if observation.tellurics:
             return blackbody
@@ -172,12 +170,16 @@ class StarlightFitter:
         continuum = self.splines @ np.linalg.lstsq(self.splines[seen], star[seen])[0]
         return blackbody * np.where(seen & (continuum > 0), star / np.maximum(continuum, 1e-300), 1)
 
-    def contrast_spectra(self, template: Template, velocities: Array, star: Array) -> Array:
+    def contrast_spectra(
+        self, template: Template, velocities: Array, star: Array, temperature: float = 8000.0
+    ) -> Array:
         """The `(velocity, channel)` ratio of planet to star, for a contrast of 1.
 
         Times the observed star, this carries the telluric lines and the instrument's response.
+        `temperature` is assumed for a star that the observation has no model of.
         """
-        ratio = self.observation.spectra(template, velocities) / self.intrinsic_star(star)
+        intrinsic = self._intrinsic_star(star, self.observation.star_model or temperature)
+        ratio = self.observation.spectra(template, velocities) / intrinsic
         total = np.abs(ratio @ star)[:, None]
         return ratio * (star.sum() / np.where(total > 0, total, np.inf))
 

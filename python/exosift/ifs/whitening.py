@@ -7,7 +7,9 @@ from exosift.ifs.rotation import distances
 from exosift.ifs.stack import Stack
 from exosift.ifs.starlight import orthonormalizer
 
-_MOST_SAMPLES = 400
+_FEWEST_SAMPLES, _MOST_SAMPLES = 16, 400
+_PLANET = 6.0
+"""In sigmas of a sample's own scatter."""
 _MOST_COMPONENTS = 20
 _COMPONENT_EXCESS = 2.0
 """How far above the largest variance that white noise would show a component must stand."""
@@ -20,7 +22,8 @@ class Whitener:
     (fringes, sky lines) are projected out, and frequencies with excess power are weighted down.
     """
 
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: Stack, sought: Array) -> None:
+        """`sought` holds the `(n, channel)` spectra of the planets that are searched for."""
         self._stack = stack
         usual = np.median(stack.variance[:, stack.covered], axis=1)
         self._root = np.sqrt(stack.channel_weight * usual[stack.band])
@@ -35,8 +38,11 @@ class Whitener:
         self._ignored = self._continuum
         places, spectra = self._samples()
         self._gain = np.ones(len(self._root) // 2 + 1)
-        if len(spectra) >= 16:
-            components = _components(places, spectra, stack.observation.fwhm)
+        if len(spectra) >= _FEWEST_SAMPLES:
+            components = _components(spectra)
+            if len(components):
+                # A few bright planets with like spectra would pass for a pattern in the noise.
+                components = _components(spectra[self._away_from_planets(places, spectra, sought)])
             if len(components):
                 design = np.column_stack([self._continuum, components.T])
                 self._ignored = design @ orthonormalizer(design)
@@ -59,6 +65,17 @@ class Whitener:
         spectra = _without(stack.scores[grid][used] * self._inverse_root, self._continuum)
         noise = np.sqrt(stack.variance[:, *grid][:, used].sum(axis=0))
         return places, spectra / noise[:, None]
+
+    def _away_from_planets(self, places: Array, spectra: Array, sought: Array) -> Array:
+        """Which samples are far from any that match a sought spectrum. Systematics take both signs."""
+        lines = _without(sought * self._root, self._continuum)
+        lines /= np.linalg.norm(lines, axis=1, keepdims=True) + 1e-300
+        matches = spectra @ lines.T / (np.std(spectra, axis=1, keepdims=True) + 1e-300)
+        best, fwhm = matches.max(axis=1), self._stack.observation.fwhm
+        separations = np.hypot(*(places[:, None] - places).T)
+        highest = best == np.where(separations < 1.6 * fwhm, best, -np.inf).max(axis=1)
+        planets = highest & (best > max(_PLANET, -1.5 * matches.min()))
+        return ~np.any(separations[:, planets] < 2.1 * fwhm, axis=1)
 
     def visible(self, spectra: Array) -> Array:
         """The part of `(n, channel)` spectra that the starlight's model does not take up."""
@@ -87,31 +104,15 @@ def _without(spectra: Array, basis: Array) -> Array:
     return spectra - (spectra @ basis) @ basis.T
 
 
-def _components(places: Array, spectra: Array, fwhm: float) -> Array:
-    """The `(n, channel)` patterns that many places share. One that sits on a point is a planet."""
-    separations = np.hypot(*(places[:, None] - places).T)
-    gram, used = spectra @ spectra.T, np.ones(len(spectra), dtype=bool)
-    for _ in range(3):
-        power, vectors = np.linalg.eigh(gram[np.ix_(used, used)])
-        # Neighbouring samples share some noise, which widens the Marchenko-Pastur range twofold.
-        edge = (
-            2
-            * np.median(power[-min(len(power), spectra.shape[1]) :])
-            * (1 + np.sqrt(used.sum() / spectra.shape[1])) ** 2
-        )
-        vectors = vectors[:, power > _COMPONENT_EXCESS * edge][:, -_MOST_COMPONENTS:]
-        loadings = (gram[:, used] @ vectors) ** 2
-        peaks = loadings.argmax(axis=0)
-        share = np.sum(loadings * (separations[:, peaks] < 1.6 * fwhm), axis=0) / loadings.sum(
-            axis=0
-        )
-        on_a_point = share > 0.5
-        components = vectors[:, ~on_a_point].T @ spectra[used]
-        rest = used & ~np.any(separations[:, peaks[on_a_point]] < 2.1 * fwhm, axis=1)
-        if rest.sum() == used.sum() or rest.sum() < 16:
-            break
-        used = rest
-    return components
+def _components(spectra: Array) -> Array:
+    """The `(n, channel)` patterns that stand clear of white noise in these spectra."""
+    if len(spectra) < _FEWEST_SAMPLES:
+        return spectra[:0]
+    power, vectors = np.linalg.eigh(spectra @ spectra.T)
+    usual = np.median(power[-min(spectra.shape) :])
+    # Neighbouring samples share some noise, which widens the Marchenko-Pastur range twofold.
+    edge = 2 * usual * (1 + np.sqrt(len(spectra) / spectra.shape[1])) ** 2
+    return vectors[:, power > _COMPONENT_EXCESS * edge][:, -_MOST_COMPONENTS:].T @ spectra
 
 
 def _gain(spectra: Array) -> Array:

@@ -102,7 +102,7 @@ class Search:
 
     def observation(self) -> "Observation":
         from exosift import ifs
-        from exosift.ifs.preparation import needs_preparation
+        from exosift.ifs.detection import ready
 
         if self.star_model and self.star_temperature:
             raise InputError("give the star's temperature or its model, not both")
@@ -125,16 +125,9 @@ class Search:
             north=self.north,
             parity=self.parity,
         )
-        if (
-            self.telluric
-            or self.prepare
-            or (self.prepare is None and needs_preparation(observation))
-        ):
-            return ifs.prepare(
-                observation, telluric=self.telluric and ifs.Template.read(self.telluric)
-            )
-        observation.may_prepare = False
-        return observation
+        if self.telluric:
+            return ifs.prepare(observation, telluric=ifs.Template.read(self.telluric))
+        return ready(observation, self.prepare)
 
     def velocity_grid(self) -> list[float] | None:
         if self.velocities is None:

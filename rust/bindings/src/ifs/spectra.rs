@@ -7,7 +7,7 @@ use numpy::{
 };
 use pyo3::prelude::*;
 
-use super::view::{AnyArray, check, exposures};
+use super::view::{AnyArray, check, exposure, exposures};
 use crate::call::{elements, run};
 
 /// The `(y, x, weight)` of each pixel of an image of `shape` that a circle touches.
@@ -120,6 +120,14 @@ fn high_pass(
 }
 
 #[pyfunction]
+fn decode(py: Python, cube: AnyArray, mut out: PyReadwriteArray3<f32>) -> PyResult<()> {
+    let (cube, out) = (exposure(&cube)?, out.as_slice_mut()?);
+    run(py, |workers| {
+        exosift_core::ifs::exposure::decode(workers, &cube, out)
+    })
+}
+
+#[pyfunction]
 fn add_source(
     py: Python,
     mut cube: PyReadwriteArray3<f32>,
@@ -165,6 +173,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(star_spectra, module)?)?;
     module.add_function(wrap_pyfunction!(correlate, module)?)?;
     module.add_function(wrap_pyfunction!(high_pass, module)?)?;
+    module.add_function(wrap_pyfunction!(decode, module)?)?;
     module.add_function(wrap_pyfunction!(add_source, module)?)?;
     module.add_function(wrap_pyfunction!(expose, module)?)
 }

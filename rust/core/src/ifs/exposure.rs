@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use fearless_simd::{f32x16, f64x8, prelude::*, u8x64};
+use fearless_simd::{Level, dispatch, f32x16, f64x8, prelude::*, u8x64};
 use fearless_simd_macros::simd;
+
+use crate::{Result, Workers, require};
 
 /// How samples are stored.
 #[derive(Clone, Copy)]
@@ -156,6 +158,25 @@ impl<'a> Exposure<'a> {
             (rest, y, x) = (later, y + 1, 0);
         }
     }
+}
+
+/// Copies a whole cube into `out`, in C order.
+pub fn decode(workers: &Workers, exposure: &Exposure, out: &mut [f32]) -> Result<()> {
+    let pixels = exposure.pixels();
+    require(
+        out.len() == exposure.shape[0] * pixels,
+        "the output does not match the cube",
+    )?;
+    // Items of a few huge pages keep threads from faulting in the same one.
+    let group = (1_usize << 20).div_ceil(pixels);
+    workers.each(
+        out.chunks_mut(group * pixels).enumerate(),
+        |(index, planes)| {
+            for (channel, plane) in (index * group..).zip(planes.chunks_exact_mut(pixels)) {
+                dispatch!(Level::new(), simd => exposure.read(simd, channel, 0..pixels, plane));
+            }
+        },
+    )
 }
 
 /// The shuffle that puts the bytes of samples of `SIZE` in this machine's order.
