@@ -1,5 +1,6 @@
 """A candidate's position, velocity, contrast and spectrum, with their errors."""
 
+import math
 from typing import TYPE_CHECKING
 
 import astropy.units as u
@@ -8,13 +9,16 @@ import numpy as np
 from exosift._arrays import Array
 from exosift.ifs import peaks
 from exosift.ifs.detector import Candidate
+from exosift.ifs.template import Template
 
 if TYPE_CHECKING:
     from exosift.ifs.matched import MatchedFilter
 
 _STAR_TEMPERATURES = (6000.0, 12_000.0)
 """The 1σ range that is assumed for a star with no model."""
-_PSF_ERROR = 0.01
+_STAR_LINES_ERROR = 0.04
+"""What an A star's own lines do to a contrast when they are taken for telluric ones."""
+_PSF_ERROR = 0.015
 """The share of a planet's flux that sampling the PSF on pixels and bands leaves uncertain."""
 
 
@@ -54,15 +58,7 @@ def characterise(
     unit_score = max(float(peaks.value_at(model, x, y)), 1e-300) / scale
     contrast = score / unit_score
     gain = stack.gain(response, x, y)
-    # The star's colour sets how much of the planet's flux lies where its lines are.
-    tilted = np.concatenate(
-        [
-            stack.fitter.contrast_spectra(template, np.array([velocity]), stack.star, temperature)
-            for temperature in _STAR_TEMPERATURES
-        ]
-    )
-    cool, hot = search.whitener.visible(tilted) @ (filters[0] * gain)
-    systematic = np.hypot(_PSF_ERROR, (cool - hot) / (abs(cool + hot) + 1e-300))
+    systematic = _systematic_error(search, template, velocity, filters[0] * gain)
     contrast_error = float(np.hypot(1 / unit_score, systematic * contrast))
 
     gain = np.where(gain > 0, gain, np.nan)
@@ -109,6 +105,22 @@ def characterise(
         curve=curve.astype(float),
         spectrum=np.array(extracted),
     )
+
+
+def _systematic_error(
+    search: "MatchedFilter", template: Template, velocity: float, weights: Array
+) -> float:
+    """A contrast's relative error from what is not known of the PSF and the star."""
+    stack, observation = search.stack, search.observation
+    # The star's colour sets how much of the planet's flux lies where its lines are.
+    tilted = [
+        stack.fitter.contrast_spectra(template, np.array([velocity]), stack.star, temperature)[0]
+        for temperature in _STAR_TEMPERATURES
+    ]
+    cool, hot = search.whitener.visible(np.array(tilted)) @ weights
+    lines_unknown = observation.tellurics and not isinstance(observation.star_model, Template)
+    colour = (cool - hot) / (abs(cool + hot) + 1e-300)
+    return math.hypot(_PSF_ERROR, colour, _STAR_LINES_ERROR * lines_unknown)
 
 
 def _bends(image: Array, x: float, y: float) -> Array:
