@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from astropy.table import Table
 from exosift import InputError, _tables
-from exosift._tables import read_text_table
+from exosift._tables import columns, read_records, read_text_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,6 +23,8 @@ SAME = {
     "excel's separator line": "sep=,\n" + CLEAN,
     "comments": "# a, b\n" + CLEAN.replace("\n2.5", "\n# gap\n,\n\n2.5") + "# end",
     "commented headings": "# made by hand\n# " + CLEAN.replace(",", " "),
+    "a row of units": CLEAN.replace("flux\n", "flux\nd,e-/s\n"),
+    "a row of no units": CLEAN.replace("flux\n", "flux\n-,-\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "quotes and case": '"Time (d)", "FLUX"\n"1.5", "20.25"\n"2.5", "-30.5"\n"3.5", "4000"',
     "fortran": "time flux\n1.5D0 2.025D+01\n2.5d0 -3.05D1\n3.5D0 4D3\n",
@@ -31,17 +33,17 @@ SAME = {
 
 @pytest.fixture
 def read(tmp_path):
-    def write_and_read(text, **options):
+    def write_and_read(text, *required):
         (tmp_path / "table.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_text_table(tmp_path / "table.txt", **options)
+        path = tmp_path / "table.txt"
+        return read_records(path, required) if required else read_text_table(path)
 
     return write_and_read
 
 
-@pytest.mark.parametrize("required", [(), ("time", "flux")])
 @pytest.mark.parametrize("name", SAME)
-def test_every_way_of_saving_gives_the_same_columns(read, name, required):
-    table = read(SAME[name], required=required)
+def test_every_way_of_saving_gives_the_same_columns(read, name):
+    table = read(SAME[name])
     assert table.width == 2
     assert table.numbers("time").tolist() == [1.5, 2.5, 3.5]
     assert table.numbers(1).tolist() == [20.25, -30.5, 4000]
@@ -68,10 +70,35 @@ def test_missing_cells_are_nan(read):
     np.testing.assert_array_equal(table.numbers("b"), [1.5, 2.5, np.nan, 5])
 
 
-def test_text_rows_may_stop_early(read):
-    table = read('Jobs\nName;Job;Note\nrun #2;detect;"a; b"\nb;eclipse\n', required=["name", "job"])
-    assert table.text("name") == ["run #2", "b"]
-    assert table.text("note") == ["a; b", ""]
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Jobs\nName;Job;Note\nrun #2;detect;"a; b"\n;;\n# c;detect\nb;eclipse\n',
+        '\ufeffsep=,\r\n"Name","Job","Note"\r\nrun #2,detect,"a;\nb",\r\nb, eclipse, n/a',
+        '# %ECSV 1.0\nName Job Note\n"run #2"  detect "a; b"\nb\teclipse ""\n',
+        "# Name\tJob\tNote\nrun #2\tdetect\ta; b\nb\teclipse\t-\n",
+    ],
+)
+def test_records_of_words(read, text):
+    rows = [[(name, " ".join(c.split())) for name, c in row] for row in read(text, "name", "job")]
+    assert rows == [
+        [("Name", "run #2"), ("Job", "detect"), ("Note", "a; b")],
+        [("Name", "b"), ("Job", "eclipse"), ("Note", "")],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name,note\na,b\n", "no column named job"),
+        ("name,job\n", "no rows"),
+        ("name,job\n\na,b,c\n", "line 3 has 3 cells"),
+        ('name,job\na,"b\nc,d\n', "quotation mark"),
+    ],
+)
+def test_bad_records_are_refused(read, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text, "name", "job")
 
 
 def test_wide_rows_may_run_together(read):
@@ -104,7 +131,7 @@ def test_gzip_and_its_limits(tmp_path, monkeypatch):
     path = tmp_path / "table.csv.gz"
     path.write_bytes(packed := gzip.compress(CLEAN.encode() + b"1,2\n" * 1000))
     assert len(read_text_table(path)) == 1003
-    monkeypatch.setattr(_tables, "MAX_BYTES", 1000)
+    monkeypatch.setattr(_tables.text, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="more than"):
         read_text_table(path)
     path.write_bytes(packed[:20])
@@ -113,16 +140,16 @@ def test_gzip_and_its_limits(tmp_path, monkeypatch):
 
 
 @settings(max_examples=400)
-@given(
-    st.lists(st.sampled_from([*'12.,;\t\n\n "#a-D(', "1.5", "a,b\n"])).map("".join), st.booleans()
-)
-def test_any_text_is_read_or_refused(tmp_path_factory, text, named):
+@given(st.lists(st.sampled_from([*'12.,;\t\n\n "#a-D(\0\xa0', "1.5", "a,b\n"])).map("".join))
+def test_any_text_is_read_or_refused(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "fuzz.txt"
     path.write_text(text)
     with contextlib.suppress(InputError):
-        table = read_text_table(path, required=["a"] if named else [])
+        table = read_text_table(path)
         for column in range(table.width):
-            assert len(table.text(column)) == len(table.numbers(column)) == len(table) > 0
+            assert len(table.line_numbers) == len(table.numbers(column)) == len(table) > 0
+    with contextlib.suppress(InputError):
+        assert len(set(map(len, read_records(path, ["a"])))) == 1
 
 
 ODD_ROWS = [
@@ -147,23 +174,16 @@ def test_a_long_table_reads_as_it_would_line_by_line(tmp_path_factory, delimiter
     path = tmp_path_factory.getbasetemp() / "long.txt"
     path.write_text("\n".join(["Étoile", f"a{delimiter}b", *rows]), encoding="utf-8")
 
-    def outcome(tail):
+    def outcome(rows_left_to_python):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(_tables, "_TAIL", tail)
+            patch.setattr(columns, "SAMPLE_LINES", rows_left_to_python)
             try:
                 table = read_text_table(path)
-                return (
-                    table.names,
-                    table.notes,
-                    table.line_numbers,
-                    table.text(0),
-                    table.numbers(0),
-                    table.numbers(1),
-                )
+                return table.names, table.notes, table.line_numbers, *map(table.numbers, [0, 1])
             except InputError as error:
                 return str(error)
 
-    np.testing.assert_equal(outcome(1000), outcome(10**6))
+    np.testing.assert_equal(outcome(40), outcome(1000))
 
 
 @given(st.lists(st.floats(), min_size=1, max_size=30))

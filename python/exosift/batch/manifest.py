@@ -13,7 +13,8 @@ from types import NoneType, UnionType
 from typing import Any, Literal
 
 from exosift._errors import InputError
-from exosift._tables import heading_key, read_text_table
+from exosift._tables import heading_key, read_records
+from exosift._tables.text import MAYBE_THOUSANDS
 from exosift.jobs.detect import DetectJob
 from exosift.jobs.eclipse import EclipseJob
 
@@ -42,12 +43,11 @@ class Entry:
 def read_manifest(manifest: Any) -> list[Entry]:
     """From a file, an astropy table or mappings. A fault in one row spoils only that row."""
     if isinstance(manifest, str | os.PathLike):
-        table, folder = read_text_table(manifest, required=_REQUIRED), Path(manifest).parent
-        _check_count(len(table))
-        columns = [table.text(index) for index in range(table.width)]
-        pairs = [list(zip(table.names, row, strict=True)) for row in zip(*columns, strict=True)]
+        pairs, folder = read_records(manifest, _REQUIRED), Path(manifest).parent
     else:
         pairs, folder = _given_rows(manifest), Path()
+    if not 0 < len(pairs) <= MAX_JOBS:
+        raise InputError(f"a manifest holds 1 to {MAX_JOBS:,} jobs, not {len(pairs):,}")
     rows = [{heading_key(heading): cell for heading, cell in row} for row in pairs]
     keys = [heading_key(heading) for heading, _ in pairs[0] if heading]
     if twice := [key for key in keys if keys.count(key) > 1]:
@@ -65,11 +65,6 @@ def read_manifest(manifest: Any) -> list[Entry]:
     return entries
 
 
-def _check_count(count: int) -> None:
-    if not 0 < count <= MAX_JOBS:
-        raise InputError(f"a manifest holds 1 to {MAX_JOBS:,} jobs, not {count:,}")
-
-
 def _given_rows(manifest: Iterable[Any]) -> list[list[tuple[str, str]]]:
     def text(value: Any) -> str:
         if value is None or (getattr(value, "mask", None) is not None and value.mask.all()):
@@ -79,7 +74,6 @@ def _given_rows(manifest: Iterable[Any]) -> list[list[tuple[str, str]]]:
         return "|".join(map(text, value))
 
     rows = list(manifest)
-    _check_count(len(rows))
     if not all(isinstance(row, Mapping) or hasattr(row, "colnames") for row in rows):
         raise InputError("a manifest is a file, an astropy table or a list of dictionaries")
     return [[(key, text(value)) for key, value in dict(row).items()] for row in rows]
@@ -163,7 +157,7 @@ def _words(cell: str, count: int | None) -> list[str]:
 
 
 def _number(cell: str, kind: type) -> Any:
-    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell):
+    if MAYBE_THOUSANDS.fullmatch(cell):
         raise ValueError("its comma may mark thousands or decimals; write numbers like 1234.5")
     try:
         value = float(cell.replace(",", ".").replace("−", "-"))
