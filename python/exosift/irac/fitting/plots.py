@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exosift._report import new_figure
+from exosift.irac.fitting.alternatives import leaders
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +22,7 @@ def plot(fit: "Fit") -> "Figure":
     """Time series on the left; on the right, the noise and how much the choices matter."""
     figure = new_figure(11, 8.5)
     left = figure.add_gridspec(
-        4, 1, left=0.075, right=0.6, top=0.96, bottom=0.06, hspace=0.1, height_ratios=[3, 4, 2, 2]
+        4, 1, left=0.075, right=0.58, top=0.96, bottom=0.06, hspace=0.1, height_ratios=[3, 4, 2, 2]
     )
     right = figure.add_gridspec(2, 1, left=0.75, right=0.985, top=0.96, bottom=0.06, hspace=0.2)
     _series([figure.add_subplot(left[row]) for row in range(4)], fit)
@@ -32,8 +33,8 @@ def plot(fit: "Fit") -> "Figure":
 
 def _series(axes: list[Any], fit: "Fit") -> None:
     raw, corrected, residuals, centroids = axes
-    binned = fit.binned(300 if "phase_amplitude" in fit.parameters else 120)
-    fine = fit.binned(1000)
+    binned = fit.binned(300 if "phase_amplitude" in fit.parameters else 120).as_array()
+    fine = fit.binned(1000).as_array()
     start = fine["time"][0]
     steps = np.diff(24 * fine["time"], prepend=24 * start)
     closed = np.where(steps > _LONGEST_GAP, 1, steps).cumsum()
@@ -92,19 +93,16 @@ def _noise(panel: Any, fit: "Fit") -> None:
 
 
 def _alternatives(panel: Any, fit: "Fit") -> None:
-    leaders = [row for rows in fit.leaders().values() for row in rows]
-    depths, errors = (
-        1e6 * np.array([row[key] for row in leaders]) for key in ("depth", "depth_error")
-    )
-    weights = np.array([row["weight"] for row in leaders])
+    _, labels, *figures = zip(*leaders(fit.alternatives), strict=True)
+    depths, errors, weights = np.array(figures) * [[1e6], [1e6], [1]]
     kind = "depth" if "depth" in fit.parameters else "transit_depth"
     centre, error = 1e6 * np.array(fit.parameters[kind])
-    places = -np.arange(len(leaders))
+    places = -np.arange(len(labels))
     panel.axvspan(centre - error, centre + error, color=_MODEL, alpha=0.15, lw=0)
     panel.axvline(centre, c=_MODEL, lw=1)
     panel.hlines(places, depths - errors, depths + errors, color=_OTHER, lw=1)
     panel.scatter(depths, places, s=6 + 50 * weights, c=_DATA, zorder=3)
-    panel.set_yticks(places, [row["label"] for row in leaders], fontsize=8)
+    panel.set_yticks(places, labels, fontsize=8)
     panel.set_xlim(centre - 6 * error, centre + 6 * error)
     panel.locator_params(axis="x", nbins=4)
     panel.set_xlabel(f"{'Eclipse' if kind == 'depth' else 'Transit'} depth (ppm); area is weight")

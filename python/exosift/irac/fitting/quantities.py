@@ -1,30 +1,70 @@
 """What astronomers quote, from the parameters that are fitted."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from exosift._arrays import Array
 from exosift.irac import signal
 from exosift.irac.fitting.events import HARMONICS, SignalModel, during
+from exosift.irac.fitting.frames import MINUTE
 
+
+class Quantity(NamedTuple):
+    """How a quantity is stored and shown."""
+
+    label: str
+    unit: str
+    """As the names in `fit.json` end."""
+    factor: float
+    digits: int
+
+
+QUANTITIES = {
+    "depth": Quantity("Eclipse depth", "ppm", 1e6, 0),
+    "eclipse_time": Quantity("Mid-eclipse", "bjd", 1, 5),
+    "eclipse_delay": Quantity("Eclipse later than predicted by", "minutes", 1 / MINUTE, 1),
+    "transit_depth": Quantity("Transit depth, (Rp/Rs)²", "ppm", 1e6, 0),
+    "transit_time": Quantity("Mid-transit", "bjd", 1, 5),
+    "transit_delay": Quantity("Transit later than predicted by", "minutes", 1 / MINUTE, 1),
+    "phase_amplitude": Quantity("Phase amplitude (half the range)", "ppm", 1e6, 0),
+    "phase_offset": Quantity("Phase offset (east)", "degrees", 1, 1),
+    "nightside_flux": Quantity("Nightside flux", "ppm", 1e6, 0),
+    "brightness_temperature": Quantity("Dayside brightness temperature", "kelvin", 1, 0),
+}
 WAVELENGTHS = {1: 3.55, 2: 4.49, 3: 5.73, 4: 7.87}
 """Of IRAC's channels, in micrometres."""
 
 _SECOND_RADIATION_CONSTANT = 14_387.769
 """hc/k, in micrometre kelvins."""
 _ANGLES = np.radians(np.arange(-180, 180, 2.0))
+_DRAWS = 1000
 
 
-def derive(
-    model: SignalModel, draws: dict[str, Array], channel: int | None, random: np.random.Generator
-) -> dict[str, Array]:
+def estimates(
+    model: SignalModel, mean: Array, covariance: Array, channel: int | None
+) -> dict[str, tuple[float, float]]:
+    """Each quantity's value and error, from a Gaussian posterior in units of the priors."""
+    # Draws with exactly unit covariance carry no sampling error into a linear quantity.
+    draws = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(mean)))
+    unit = np.linalg.qr(np.vstack([draws, -draws]))[0] * math.sqrt(_DRAWS)
+    scores = np.vstack([mean, mean + unit @ np.linalg.cholesky(covariance).T])
+    return {
+        name: (float(values[0]), float(values[1:].std()) if np.ptp(values) else math.nan)
+        for name, values in derive(model, scores, channel, seed=0).items()
+    }
+
+
+def derive(model: SignalModel, scores: Array, channel: int | None, seed: int) -> dict[str, Array]:
     """The draws of the parameters, and of each quantity that follows from them.
 
-    The first draw is the best fit.
+    `scores` is by draw and parameter, in units of the priors. The first draw is the best fit.
     """
-    planet, found = model.planet, dict(draws)
-    count = len(next(iter(draws.values())))
+    pairs = zip(model.parameters.items(), scores.T, strict=True)
+    draws = {name: parameter.start + parameter.prior * z for (name, parameter), z in pairs}
+    planet, found, random = model.planet, dict(draws), np.random.default_rng([seed, 1])
+    count = len(scores)
     best = {name: float(values[0]) for name, values in draws.items()}
     for event in model.events:
         nodes = model.nodes[during(model.orbit(model.start), event, model.nodes)]

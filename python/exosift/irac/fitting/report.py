@@ -5,30 +5,21 @@ from typing import TYPE_CHECKING
 
 from exosift._files import PathLike
 from exosift._report import Report
-from exosift.irac.fitting.frames import MINUTE
+from exosift.irac.fitting.alternatives import leaders
+from exosift.irac.fitting.quantities import QUANTITIES
 
 if TYPE_CHECKING:
     from exosift.irac.fitting.result import Fit
 
-_LINES = {
-    "depth": ("Eclipse depth", 1e6, 0, "ppm"),
-    "eclipse_time": ("Mid-eclipse", 1, 5, "BJD_TDB"),
-    "eclipse_delay": ("Eclipse later than predicted by", 1 / MINUTE, 1, "minutes"),
-    "transit_depth": ("Transit depth, (Rp/R★)²", 1e6, 0, "ppm"),
-    "transit_time": ("Mid-transit", 1, 5, "BJD_TDB"),
-    "transit_delay": ("Transit later than predicted by", 1 / MINUTE, 1, "minutes"),
-    "phase_amplitude": ("Phase amplitude (half the range)", 1e6, 0, "ppm"),
-    "phase_offset": ("Phase offset (east)", 1, 1, "degrees"),
-    "nightside_flux": ("Nightside flux", 1e6, 0, "ppm"),
-    "brightness_temperature": ("Dayside brightness temperature", 1, 0, "K"),
-}
+_SYMBOLS = {"bjd": "BJD_TDB", "kelvin": "K"}
 
 
 def findings(fit: "Fit") -> dict[str, str]:
     """The results in words, for the page and the terminal."""
     lines = {}
-    for name, (label, factor, digits, unit) in _LINES.items():
+    for name, (label, unit, factor, digits) in QUANTITIES.items():
         if name in fit.parameters:
+            unit = _SYMBOLS.get(unit, unit)
             value, error = (factor * number for number in fit.parameters[name])
             if not math.isnan(error):
                 lines[label] = f"{value:.{digits}f} ± {error:.{digits}f} {unit}"
@@ -62,17 +53,11 @@ def report(fit: "Fit", path: PathLike) -> None:
     page.table(
         ["Choice", "Alternative", "Depth (ppm)", "Weight"],
         (
-            [
-                choice,
-                row["label"],
-                f"{1e6 * row['depth']:.0f} ± {1e6 * row['depth_error']:.0f}",
-                f"{row['weight']:.1%}",
-            ]
-            for choice, rows in fit.leaders().items()
-            for row in rows
+            [choice, label, f"{1e6 * depth:.0f} ± {1e6 * error:.0f}", f"{weight:.1%}"]
+            for choice, label, depth, error, weight in leaders(fit.alternatives)
         ),
     )
-    if others := [(name, *pair) for name, pair in fit.parameters.items() if name not in _LINES]:
+    if others := [(n, *pair) for n, pair in fit.parameters.items() if n not in QUANTITIES]:
         page.heading("Other fitted parameters")
         page.table(
             ["Name", "Value", "Error"],

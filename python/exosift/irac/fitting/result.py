@@ -2,50 +2,31 @@
 
 import json
 import math
-from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exosift._arrays import Array, floats
+from exosift._arrays import Array
 from exosift._errors import InputError
 from exosift._files import PathLike, write_text
 from exosift._tables import write_numbers
-from exosift.irac.fitting.average import Mixture
-from exosift.irac.fitting.bins import Bins
-from exosift.irac.fitting.frames import MINUTE
-from exosift.irac.fitting.noise import probabilities
-from exosift.irac.fitting.quantities import WAVELENGTHS, derive
+from exosift.irac.fitting import alternatives, curve
+from exosift.irac.fitting.quantities import QUANTITIES, derive, estimates
 from exosift.irac.fitting.solve import Solution
-from exosift.irac.signal import DAY
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT, VERSION = "exosift-fit", 1
 
-_DRAWS = 1000
 _MOST_SAMPLES = 1_000_000
 _THREE_SIGMA = 0.9973
-_STORED_AS = {
-    "depth": ("ppm", 1e6),
-    "transit_depth": ("ppm", 1e6),
-    "eclipse_time": ("bjd", 1),
-    "eclipse_delay": ("minutes", 1 / MINUTE),
-    "transit_time": ("bjd", 1),
-    "transit_delay": ("minutes", 1 / MINUTE),
-    "phase_amplitude": ("ppm", 1e6),
-    "phase_offset": ("degrees", 1),
-    "nightside_flux": ("ppm", 1e6),
-    "brightness_temperature": ("kelvin", 1),
-}
 
 
 class Fit:
-    """A fitted light curve.
+    """A fitted light curve, as `irac.fit` returns it.
 
     Each quantity from `depth` to `brightness_temperature` has a 1σ error under its name and
     `_error`. A quantity that the visit does not give is NaN, as is the error of a fixed time.
@@ -64,6 +45,9 @@ class Fit:
             negative.
         parameters: The value and error of all of these and of every other fitted parameter.
         method: As it was asked for.
+        planet: As it was given, with `t0` as a Julian date.
+        target: The planet's name, or else the table's target.
+        provenance: The version, inputs and settings, which every saved file records.
         notes: What the fit left out or decided, as sentences.
     """
 
@@ -100,48 +84,33 @@ class Fit:
     ) -> None:
         self.provenance, self.notes = provenance, notes
         self.method: str = provenance["settings"]["method"]
-        self.planet = solution.mixture.problem.model.planet
+        self._channel = provenance["settings"]["channel"]
+        self._posterior = posterior = solution.mixture
+        self.planet = posterior.problem.model.planet
         self.target = self.planet.name or str(meta.get("target") or "")
-        self._solution, self._mixture = solution, solution.mixture
-        self._expected_noise = _expected_noise(columns, meta, solution.frames.rows)
-        covariance = self._mixture.covariance
-        if least_squares:
-            # Least squares differs from the best weighting by noise that the latter has not.
-            white = replace(self._mixture.problem, noise=self._mixture.problem.noise.only([0]))
-            self._mixture = Mixture.fit(white, self._mixture.reductions, solution.values)
-            difference = self._mixture.mean - solution.mixture.mean
-            covariance = covariance + np.outer(difference, difference)
-        self.parameters = self._summarise(covariance)
-        for name in _STORED_AS:
+        self._solution, covariance = (
+            solution.by_least_squares() if least_squares else (solution, posterior.covariance)
+        )
+        self._photon_noise = curve.photon_noise(self._solution, columns, meta)
+        self.parameters = estimates(
+            posterior.problem.model, self._solution.mixture.mean, covariance, self._channel
+        )
+        for name in QUANTITIES:
             value, error = self.parameters.get(name, (math.nan, math.nan))
             setattr(self, name, value)
             setattr(self, f"{name}_error", error)
         self.detected = self.depth > 3 * self.depth_error
         self.upper_limit = math.nan
         if "depth" in self.parameters:
-            self.upper_limit = float(solution.mixture.quantiles(0, [_THREE_SIGMA], above=0)[0])
-        if self.planet.star_temperature and provenance["settings"]["channel"] not in WAVELENGTHS:
-            notes.append("A brightness temperature needs the channel, which is not given.")
+            self.upper_limit = float(posterior.quantiles(0, [_THREE_SIGMA], above=0)[0])
 
     def __repr__(self) -> str:
         return f"<Fit: {self.headline()}>"
 
-    def _derived(self, scores: Array, seed: int = 0) -> dict[str, Array]:
-        model = self._mixture.problem.model
-        pairs = zip(model.parameters.items(), scores.T, strict=True)
-        draws = {name: parameter.start + parameter.prior * z for (name, parameter), z in pairs}
-        channel = self.provenance["settings"]["channel"]
-        return derive(model, draws, channel, np.random.default_rng(seed))
+    def _table(self, columns: dict[str, Array]) -> Any:
+        from astropy.table import QTable
 
-    def _summarise(self, covariance: Array) -> dict[str, tuple[float, float]]:
-        # Draws with exactly unit covariance carry no sampling error into a linear quantity.
-        draws = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(covariance)))
-        unit = np.linalg.qr(np.vstack([draws, -draws]))[0] * math.sqrt(_DRAWS)
-        moves = np.vstack([np.zeros(len(covariance)), unit @ np.linalg.cholesky(covariance).T])
-        return {
-            name: (float(values[0]), float(values[1:].std()) if np.ptp(values) else math.nan)
-            for name, values in self._derived(self._mixture.mean + moves).items()
-        }
+        return QTable(columns, meta=self.provenance, copy=False)
 
     def headline(self) -> str:
         """The depths, in words."""
@@ -157,117 +126,45 @@ class Fit:
 
     @property
     def best(self) -> dict[str, Any]:
-        """The likeliest alternative, which `light_curve` and the plots show."""
-        reduction, baseline, _, aperture = self._mixture.best
-        chosen, flux = (
-            self._mixture.reductions[reduction],
-            self._solution.frames.apertures[aperture],
-        )
-        return {
-            "correction": chosen.name,
-            "bin_size": chosen.bin_size,
-            "denoised": chosen.denoised,
-            "radius": flux.radius,
-            "calibrated": flux.calibrated,
-            "baseline": self._mixture.problem.baselines[baseline].name,
-        }
+        """The choices of the likeliest alternative, which `light_curve` and the plots show."""
+        mixture, apertures = self._solution.mixture, self._solution.frames.apertures
+        reduction, baseline, _, aperture = mixture.best
+        chosen = alternatives.choices(mixture, apertures, reduction, baseline, aperture)
+        return {name: value.item() for name, value in chosen.items()}
 
     @cached_property
     def alternatives(self) -> Any:
         """A table of every correction, bin size, aperture and baseline, the likeliest first.
 
         `depth` is the eclipse's, or the transit's if there is no eclipse. `calibrated` says whether
-        a model's gain was divided out first.
+        a model's gain was divided out first. The column `weight` sums to 1.
         """
-        from astropy.table import QTable
-
-        mixture, apertures = self._mixture, self._solution.frames.apertures
-        first = next(iter(mixture.problem.model.parameters.values()))
-        within = probabilities(mixture.log_weight, axis=2)
-        mean = (within * mixture.means[..., 0]).sum(axis=2)
-        spread = mixture.variances(0) + (mixture.means[..., 0] - mean[:, :, None]) ** 2
-        weight = mixture.weight.sum(axis=2).ravel()
-        order = np.argsort(-np.logaddexp.reduce(mixture.log_weight, axis=2).ravel(), kind="stable")
-        reduction, baseline, aperture = np.unravel_index(order, mean.shape)
-        columns = {
-            "method": np.array([r.method for r in mixture.reductions])[reduction],
-            "correction": np.array([r.name for r in mixture.reductions])[reduction],
-            "bin_size": np.array([r.bin_size for r in mixture.reductions])[reduction],
-            "denoised": np.array([r.denoised for r in mixture.reductions])[reduction],
-            "radius": np.array([a.radius for a in apertures])[aperture],
-            "calibrated": np.array([a.calibrated for a in apertures])[aperture],
-            "baseline": np.array([b.name for b in mixture.problem.baselines])[baseline],
-            "depth": first.start + first.prior * mean.ravel()[order],
-            "depth_error": first.prior * np.sqrt((within * spread).sum(axis=2)).ravel()[order],
-            "weight": weight[order],
-        }
-        return QTable(columns, meta=self.provenance)
-
-    def leaders(self) -> dict[str, list[dict[str, Any]]]:
-        """For each value of each choice: the depth of its likeliest alternative, and its weight."""
-        table = {name: np.asarray(column) for name, column in self.alternatives.columns.items()}
-        labels: dict[str, Callable[[Any], str]] = {
-            "correction": str,
-            "calibrated": lambda used: "with the model" if used else "without the model",
-            "radius": "radius {:g}".format,
-            "baseline": "{} baseline".format,
-        }
-        found = {}
-        for choice, label in labels.items():
-            values, firsts, groups = np.unique(
-                table[choice], return_index=True, return_inverse=True
-            )
-            if len(values) > 1 or choice == "correction":
-                weights = np.bincount(groups, table["weight"])
-                found[choice] = [
-                    {"label": label(value), "weight": weight}
-                    | {name: table[name][first] for name in ("depth", "depth_error")}
-                    for value, first, weight in zip(values, firsts, weights, strict=True)
-                ]
-        return found
+        solution = self._solution
+        return self._table(alternatives.tabulate(solution.mixture, solution.frames.apertures))
 
     @cached_property
     def _curve(self) -> dict[str, Array]:
-        solution, mixture = self._solution, self._mixture
-        problem, frames = mixture.problem, solution.frames
-        reduction, baseline, _, aperture = mixture.best
-        chosen, values = mixture.reductions[reduction], problem.values(mixture.mean)
-        amplitudes = mixture.likelihood(mixture.best).amplitudes(problem.signal(values))
-        modes, terms = np.split(amplitudes, [chosen.modes.shape[1]])
-        time = frames.time - problem.model.epoch
-        light = problem.model.light(values, time)
-        nodes = problem.model.nodes
-        trend = solution.trends(nodes)[:, problem.baselines[baseline].places] @ terms
-        trend = np.interp(time, nodes, trend)
-        raw = solution.relative[:, aperture]
-        systematics = 1 + trend + chosen.gain(aperture, modes, raw / light - 1 - trend)
-        systematics *= np.mean(raw / light / systematics)
-        residual = raw / systematics - light
-        return {
-            "time": frames.time,
-            "flux": raw / systematics,
-            "flux_err": np.full(len(time), residual.std()),
-            "model": light,
-            "residual": residual,
-            "raw_flux": raw,
-            "systematics": systematics,
-            "x": frames.x,
-            "y": frames.y,
-        }
+        return curve.corrected(self._solution)
 
     @cached_property
     def light_curve(self) -> Any:
         """A table of the frames that were fitted, with the column names that lightkurve expects.
 
-        `flux` is `raw_flux / systematics`, and is 1 in eclipse. `flux_err` is the residuals' RMS.
+        `flux` is `raw_flux / systematics`, and is 1 in eclipse. `flux_err` is the RMS of
+        `residual`, which is `flux` less `model`.
         """
-        from astropy.table import QTable
+        return self._table(self._curve)
 
-        return QTable(self._curve, meta=self.provenance, copy=False)
+    def binned(self, count: int = 150) -> Any:
+        """`light_curve`, averaged in about `count` bins of time."""
+        if not count >= 1:
+            raise InputError(f"count must be at least 1, not {count!r}")
+        frames = self._solution.frames
+        return self._table(curve.binned(self._curve, frames, min(count, len(frames))))
 
     @property
     def residual_rms(self) -> float:
-        """Of single frames, as a fraction of the star's flux."""
+        """The scatter of single frames about the model, as a fraction of the star's flux."""
         return float(self._curve["flux_err"][0])
 
     @property
@@ -276,58 +173,28 @@ class Fit:
 
         It is NaN for a table with neither.
         """
-        if self._expected_noise is not None:
-            return self.residual_rms / self._expected_noise
-        frames = self._solution.frames
-        return self.residual_rms * math.sqrt(np.median(frames.fluxes[:, self._mixture.best[3]]))
+        return self.residual_rms / self._photon_noise
 
     def rms_by_bin_size(self) -> Any:
-        """A table of the residuals' RMS in bins, its error, and what white noise would give."""
-        from astropy.table import QTable
-
-        residual = self._curve["residual"]
-        sizes = np.unique(np.geomspace(1, len(residual) // 8, 30).astype(int))
-        counts = len(residual) // sizes
-        sums = np.append(0, residual.cumsum())
-        rms = np.array([np.sqrt(np.mean(np.diff(sums[::size]) ** 2)) / size for size in sizes])
-        return QTable(
-            {
-                "frames": sizes,
-                "seconds": sizes * self._solution.frames.cadence * DAY,
-                "rms": rms,
-                "rms_error": rms / np.sqrt(2 * counts),
-                "white": rms[0] / np.sqrt(sizes),
-            }
-        )
-
-    def binned(self, count: int = 150) -> dict[str, Array]:
-        """The means of `light_curve`'s columns in about `count` bins of time."""
-        frames = self._solution.frames
-        starts = frames.pointing_starts()
-        length = np.sum(frames.time[np.append(starts[1:], 0) - 1] - frames.time[starts])
-        bins = Bins.in_time(frames.time, starts, length / count)
-        means = {name: bins.mean(values) for name, values in self._curve.items()}
-        means["flux_err"] /= np.sqrt(bins.counts)
-        # A bin that a gap has nearly emptied would look like an outlier.
-        return {name: v[bins.counts > np.median(bins.counts) / 4] for name, v in means.items()}
+        """A table of the residuals' `rms` in bins, its error, and what `white` noise would give."""
+        cadence = self._solution.frames.cadence
+        return self._table(curve.rms_by_bin_size(self._curve["residual"], cadence))
 
     def sample(self, count: int = 2000, *, seed: int = 0) -> Any:
-        """A table of posterior samples from emcee, with a column for each of `parameters`."""
-        from astropy.table import QTable
-
+        """A table of `count` posterior samples from emcee, with a column for each parameter."""
         from exosift.irac.fitting.sampling import sample
 
         if not (isinstance(count, int | np.integer) and 1 <= count <= _MOST_SAMPLES):
             raise InputError(f"the number of samples must be from 1 to {_MOST_SAMPLES:,}")
-        mixture = self._solution.mixture
-        scores = np.vstack([mixture.mean, sample(mixture, count, seed)])
-        columns = {name: values[1:] for name, values in self._derived(scores, seed).items()}
-        return QTable(columns, meta=self.provenance)
+        posterior = self._posterior
+        scores = np.vstack([posterior.mean, sample(posterior, count, seed)])
+        draws = derive(posterior.problem.model, scores, self._channel, seed)
+        return self._table({name: values[1:] for name, values in draws.items()})
 
     def summary(self) -> dict[str, Any]:
         """The figures of `fit.json`, flat, with units in their names and `None` for NaN."""
         figures: dict[str, Any] = {"target": self.target, "method": self.method}
-        for name, (unit, factor) in _STORED_AS.items():
+        for name, (_, unit, factor, _) in QUANTITIES.items():
             if name in self.parameters or name == "depth":
                 figures[f"{name}_{unit}"] = factor * getattr(self, name)
                 error_unit = "days" if unit == "bjd" else unit
@@ -372,13 +239,3 @@ class Fit:
 
 def _stored(value: Any) -> Any:
     return None if isinstance(value, float) and math.isnan(value) else value
-
-
-def _expected_noise(columns: dict[str, Any], meta: dict[str, Any], rows: Array) -> float | None:
-    """The relative noise that the table states, or `None` if its flux is in electrons."""
-    if "gain" in meta and "frames" not in columns:
-        return None
-    if "flux_error" not in columns:
-        return math.nan
-    error, flux = (floats(columns[name], name)[rows] for name in ("flux_error", "flux"))
-    return float(np.median(error) / np.median(flux)) or math.nan

@@ -16,6 +16,7 @@ from exosift.irac.fitting import frames as selection
 from exosift.irac.fitting.baselines import BASELINES
 from exosift.irac.fitting.events import SIGNALS, covered_events, during
 from exosift.irac.fitting.frames import MINUTE, Aperture, Frames
+from exosift.irac.fitting.quantities import WAVELENGTHS
 from exosift.irac.fitting.result import FORMAT, VERSION, Fit
 from exosift.irac.fitting.solve import Settings, Solution, solve
 from exosift.irac.lightcurve import columns_of, read_light_curve
@@ -122,6 +123,9 @@ def fit(
         frames, method, options["radius"], gain, getattr(model, "radius", None), notes
     )
     frames = selection.without_outliers(frames, min(map(planet.duration, events)), notes)
+
+    if planet.star_temperature and options["channel"] not in WAVELENGTHS:
+        notes.append("A brightness temperature needs the channel, which is not given.")
 
     as_published = baseline == "quadratic"
     exposure = None if exposure_time is None else options["exposure_time"] / DAY

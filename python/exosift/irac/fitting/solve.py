@@ -52,6 +52,15 @@ class Solution:
     values: Values
     """Where the signal was linearised."""
 
+    def by_least_squares(self) -> tuple["Solution", Array]:
+        """The solution for white noise alone, and a covariance that still allows for red."""
+        ours = self.mixture
+        white = replace(ours.problem, noise=ours.problem.noise.only([0]))
+        plain = Mixture.fit(white, ours.reductions, self.values)
+        # Least squares differs from the best weighting by noise that the latter has not.
+        difference = plain.mean - ours.mean
+        return replace(self, mixture=plain), ours.covariance + np.outer(difference, difference)
+
     def settling(self) -> float:
         """Days at the start that no straight baseline fits. Half of the lead-in always stays."""
         problem, (reduction, _, _, aperture) = self.mixture.problem, self.mixture.best
