@@ -1,8 +1,8 @@
 """Reading, measuring and simulating IRAC frames, each beside its fastest peer."""
 
-import subprocess
-import sys
+import shutil
 from functools import cache
+from itertools import count as numbers
 
 import numpy as np
 import pytest
@@ -10,10 +10,13 @@ import sep
 from astropy.io import fits
 from astropy.stats import SigmaClip
 from astropy.table import QTable
-from exosift import irac
+from exosift import irac, set_threads, threads
+from matplotlib.figure import Figure
 from photutils.aperture import ApertureStats, CircularAnnulus, CircularAperture, aperture_photometry
 from photutils.centroids import centroid_com
 from scipy.special import erf
+
+from benches.processes import python
 
 PIPELINE = """
 import pathlib, sys
@@ -94,6 +97,33 @@ def test_photometry_beside_sep(race, count, side):
     )
 
 
+@pytest.fixture
+def one_thread():
+    usual = threads()
+    set_threads(1)
+    yield
+    set_threads(usual)
+
+
+@pytest.mark.parametrize(("name", "options"), [("7 apertures", {}), ("1 aperture", {"radii": []})])
+def test_photometry_on_one_thread(race, one_thread, name, options):
+    frames = subarrays()
+    race(
+        f"`irac.photometry`, 15,000 × 32 × 32, one thread, {name}",
+        lambda: irac.photometry(frames, position=(15.1, 15.1), **options),
+        {"sep, sums only": lambda: with_sep(frames, 15.1)},
+    )
+
+
+def test_photometry_of_full_array_files(race, tmp_path):
+    folder = archive(tmp_path, 200, 256)
+    race(
+        "`irac.read` and `irac.photometry`, 200 files of 256 × 256",
+        lambda: irac.photometry(irac.read(folder, position=(127, 127))),
+        {"astropy and sep": lambda: with_sep(with_astropy(folder), 127.1)},
+    )
+
+
 @pytest.mark.parametrize("count", [15_000, 1])
 def test_photometry_beside_photutils(race, count):
     frames = frames_of(count, 32)
@@ -104,11 +134,11 @@ def test_photometry_beside_photutils(race, count):
     )
 
 
-@pytest.mark.parametrize(("count", "side"), [(501, 32), (1, 32), (501, 256)])
+@pytest.mark.parametrize(("count", "side"), [(501, 32), (1, 32), (200, 256)])
 def test_read(race, tmp_path, count, side):
     folder, position = archive(tmp_path, count, side), None if side == 32 else (127, 127)
     race(
-        f"`irac.read` with every pixel, {count} files of {side} × {side}",
+        f"`irac.read`, every pixel, {count} {'files' if count > 1 else 'file'} of {side} × {side}",
         lambda: irac.read(folder, position=position).frames(),
         {"astropy": lambda: with_astropy(folder)},
         limit=lambda: bytes_only(folder),
@@ -117,10 +147,6 @@ def test_read(race, tmp_path, count, side):
 
 def test_photometry_command(race, tmp_path):
     folder, out = archive(tmp_path / "bcd", 501, 32), tmp_path / "table.fits"
-
-    def python(*arguments):
-        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-
     race(
         "`exosift photometry`, 501 files",
         python("-m", "exosift", "photometry", folder, "--out", out),
@@ -176,17 +202,41 @@ def test_coadd(race):
     )
 
 
-def test_write(race, tmp_path):
-    visit = irac.read(archive(tmp_path / "bcd", 100, 32))
+@pytest.fixture
+def fresh(tmp_path):
+    """Gives new names. Replacing a file atomically would time the disk, which flushes it."""
+    yield (tmp_path / f"{number}.fits" for number in numbers())
+    shutil.rmtree(tmp_path)
+
+
+def test_write(race, tmp_path, fresh):
+    visit = irac.read(archive(tmp_path / "bcd", 20, 32))
     header = fits.getheader(visit.inputs[0])[:25]
 
     def with_astropy():
-        for number, cube in enumerate(visit.frames().reshape(-1, 64, 32, 32)):
+        for cube in visit.frames().reshape(-1, 64, 32, 32):
             header["BMJD_OBS"] += 0.0015
-            fits.writeto(tmp_path / f"{number}.fits", cube * 0.02, header, overwrite=True)
+            fits.writeto(next(fresh), cube * 0.02, header)
+
+    race("`Visit.write`, 20 files", lambda: visit.write(next(fresh)), {"astropy": with_astropy})
+
+
+def test_report(race, fresh):
+    table = irac.photometry(subarrays())
+
+    def with_matplotlib():
+        figure, names = Figure((10.5, 7)), ("flux", "x", "y", "noise_pixels", "sky")
+        *series, positions, star = figure.subplots(7)
+        for axes, name in zip(series, names, strict=True):
+            axes.plot(table["time"], table[name], ".")
+        figure.colorbar(positions.scatter(table["x"], table["y"], c=table["flux"]))
+        star.imshow(np.median(table["pixels"], axis=0))
+        figure.savefig(next(fresh), format="png")
 
     race(
-        "`Visit.write`, 100 files", lambda: visit.write(tmp_path / "out"), {"astropy": with_astropy}
+        "`Photometry.report`, 15,000 rows",
+        lambda: table.report(next(fresh)),
+        {"matplotlib, the same panels": with_matplotlib},
     )
 
 
@@ -210,12 +260,12 @@ def tables(tmp_path):
     return table, ours, plain, theirs
 
 
-def test_write_table(race, tables):
-    table, ours, plain, theirs = tables
+def test_write_table(race, tables, fresh):
+    table, _, plain, _ = tables
     race(
         "`irac.write_table`, 15,000 rows",
-        lambda: irac.write_table(table, ours),
-        {"astropy": lambda: plain.write(theirs, overwrite=True)},
+        lambda: irac.write_table(table, next(fresh)),
+        {"astropy": lambda: plain.write(next(fresh))},
     )
 
 

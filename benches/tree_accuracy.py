@@ -2,6 +2,7 @@
 
 Each model is trained on a simulated calibration set and used alone on simulated XO-3b visits. Each
 visit has a twin with the same photon noise and no systematics, which is fitted with no correction.
+The first few visits are also made with twice the depth, to see how much of the extra is recovered.
 """
 
 import logging
@@ -11,15 +12,20 @@ import time
 import numpy as np
 from exosift import irac
 
-VISITS = 100
+VISITS, DEEPER_VISITS = 100, 5
 DEPTH_PPM = 1500
 ROWS = {
     "default": {},
     "position": {"features": "position"},
+    **{f"xgboost{size}": {"features": size} for size in (16, 9)},
     "forest": {"model": "forest"},
     "tree20": {"model": "tree", "features": 20},
-    **{f"xgboost{size}": {"features": size} for size in (16, 9, 14, 20, 11)},
+    **{f"xgboost{size}": {"features": size} for size in (14, 20, 11)},
 }
+HEADINGS = [
+    *("Model", "Trees", "Training (CPU s)", "Held-out RMS", "Survival stored", "Survival in fits"),
+    *("Median depth", "RMS error", "Mean less the twins'"),
+]
 
 
 class NoCorrection:
@@ -32,31 +38,39 @@ def depths(tables, corrector):
     return np.array([fit.depth * 1e6 for fit in fits])
 
 
-def visits(systematics):
-    for seed in range(1, VISITS + 1):
-        visit = irac.simulate(eclipse_depth=DEPTH_PPM / 1e6, systematics=systematics, seed=seed)
+def visits(count=VISITS, ppm=DEPTH_PPM, systematics=True):
+    for seed in range(1, count + 1):
+        visit = irac.simulate(eclipse_depth=ppm / 1e6, systematics=systematics, seed=seed)
         yield irac.photometry(visit, radii=[])
+
+
+def show(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main(names):
     logging.disable(logging.WARNING)
     calibration = irac.photometry(irac.simulate_calibration(), radii=[])
-    tables, twins = list(visits(True)), depths(visits(False), NoCorrection())
+    tables, deeper = list(visits()), list(visits(DEEPER_VISITS, 2 * DEPTH_PPM))
+    twins = depths(visits(systematics=False), NoCorrection())
 
-    def columns(found):
-        error = np.sqrt(np.mean((found - DEPTH_PPM) ** 2))
-        return f"{np.median(found):.0f} | {error:.0f} | {np.mean(found - twins):+.0f}"
+    def errors(found):
+        rms, offsets = np.sqrt(np.mean((found - DEPTH_PPM) ** 2)), found - twins
+        offset = f"{offsets.mean():+.0f} ± {offsets.std() / VISITS**0.5:.0f}"
+        return f"{np.median(found):.0f}", f"{rms:.0f}", offset
 
-    print("| Model | Trees | Training (s) | Held-out RMS | Survives | Median depth |", end="")
-    print(" RMS error | Mean less twin's |\n" + "|---" * 8 + "|")
-    print(f"| twins | | | | | {columns(twins)} |")
-    print(f"| uncorrected | | | | | {columns(depths(tables, NoCorrection()))} |", flush=True)
+    show(*HEADINGS)
+    show(*["---"] * len(HEADINGS))
+    show("twins", *[""] * 5, *errors(twins))
+    show("uncorrected", *[""] * 5, *errors(depths(tables, NoCorrection())))
     for name in names:
-        start = time.perf_counter()
+        start = time.process_time()
         model = irac.train(calibration, **ROWS[name])
-        training = f"{len(model.forest)} | {time.perf_counter() - start:.0f}"
-        scores = f"{model.scores['held_out_rms_ppm']:.0f} | {model.survival:.1%}"
-        print(f"| {name} | {training} | {scores} | {columns(depths(tables, model))} |", flush=True)
+        seconds, found = time.process_time() - start, depths(tables, model)
+        recovered = np.mean(depths(deeper, model) - found[:DEEPER_VISITS]) / DEPTH_PPM
+        training = len(model.forest), seconds, model.scores["held_out_rms_ppm"]
+        shares = f"{model.survival:.1%}", f"{recovered:.1%}"
+        show(name, *(f"{value:,.0f}" for value in training), *shares, *errors(found))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,13 @@
+import io
+import os
+import resource
+import subprocess
+import sys
+import zipfile
+
 import numpy as np
 import pytest
-from exosift import irac
+from exosift import InputError, irac
 
 
 def test_photometry_writes_a_table_and_a_report(cli, tmp_path):
@@ -40,6 +47,59 @@ def test_train_writes_a_model_and_every_plot(cli, tmp_path):
     assert len(irac.Corrector.load(out).provenance["inputs"]) == 2
     assert report.read_text().count("<img") == 6
     assert "refused" in cli("train", tmp_path / "tables", "--out", out, "--features", 10)[1]
+
+
+REFUSE_EACH = """
+import sys
+from exosift.cli import main
+for command, path in zip(sys.argv[1::2], sys.argv[2::2]):
+    try:
+        main([command, path, "--out", path + ".out.fits"])
+    except SystemExit as stop:
+        print(stop.code)
+"""
+
+
+def claiming(path, keyword, size):
+    content = path.read_bytes()
+    place = content.index(f"{keyword:8}=".encode()) + 10
+    copy = path.with_name(f"{keyword}_{path.name}")
+    copy.write_bytes(content[:place] + f"{size:20}".encode() + content[place + 20 :])
+    return copy
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_absurd_sizes_are_refused_under_a_memory_cap(tmp_path):
+    visit = irac.simulate(duration=0.001)
+    visit.write(tmp_path)
+    (bcd,) = tmp_path.iterdir()
+    irac.write_table(irac.photometry(visit), table := tmp_path / "table.fits")
+    (pickled := tmp_path / "old.pkl").write_bytes(b"\x80\x04\x8e" + (2**40).to_bytes(8, "little"))
+    cases = [("photometry", claiming(bcd, f"NAXIS{axis}", 10**9)) for axis in ("", 1, 2, 3)]
+    cases += [("train", claiming(table, key, 10**9)) for key in ("NAXIS2", "TFIELDS")]
+    cases += [("convert-model", pickled)]
+    run = subprocess.run(
+        [sys.executable, "-c", REFUSE_EACH, *(word for case in cases for word in case)],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31)),
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "EXOSIFT_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert run.stderr == ""
+    for (_, path), message in zip(cases, run.stdout.splitlines(), strict=True):
+        assert message.startswith(f"exosift: {path}")
+        assert not message.endswith(": "), "it ran out of memory"
+
+
+def test_a_model_that_claims_an_absurd_size_is_refused(tmp_path):
+    header = io.BytesIO()
+    claim = {"descr": "u1", "fortran_order": False, "shape": (10**15,)}
+    np.lib.format.write_array_header_1_0(header, claim)
+    with zipfile.ZipFile(tmp_path / "model.npz", "w") as archive:
+        archive.writestr("record.npy", header.getvalue())
+    with pytest.raises(InputError, match=r"model\.npz cannot be read"):
+        irac.Corrector.load(tmp_path / "model.npz")
 
 
 @pytest.mark.realdata

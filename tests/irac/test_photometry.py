@@ -5,6 +5,7 @@ import exosift
 import numpy as np
 import pytest
 from astropy import units
+from astropy.io import fits
 from astropy.table import QTable
 from exosift import InputError, irac
 from exosift._core import irac as kernels
@@ -15,6 +16,8 @@ from hypothesis.extra import numpy as arrays
 from scipy.ndimage import median_filter
 
 from tests.reference import photometry as reference
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "photometry_v1.fits"
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +150,23 @@ def test_any_layout_gives_the_native_result(frames, layout):
     np.testing.assert_array_equal(unusual, before)
 
 
+def test_a_scaled_file_and_a_read_only_map_give_the_native_result(frames, tmp_path):
+    whole, hdu = np.round(frames / 2) * 2, fits.PrimaryHDU(np.round(frames / 2) * 2)
+    hdu.scale("int16", bscale=2, bzero=100)
+    hdu.writeto(tmp_path / "scaled.fits")
+    np.save(tmp_path / "plain.npy", whole)
+    for stored in (fits.getdata(tmp_path / "scaled.fits"), np.load(tmp_path / "plain.npy", "r")):
+        assert_same(irac.photometry(stored), irac.photometry(whole))
+
+
+def test_a_nan_in_the_annulus_leaves_the_sky_of_the_valid_pixels(frames):
+    holed = frames[:3].copy()
+    holed[:, 15, 19:22] = np.nan
+    table = irac.photometry(holed)
+    assert_like_the_reference(table, holed, (15, 15))
+    assert np.all(table["sky"] != irac.photometry(frames[:3])["sky"])
+
+
 def test_masked_pixels_are_missing(frames):
     masked = np.ma.masked_equal(frames, frames[3, 15, 14])
     assert irac.photometry(masked)["flags"][3] == Flag.MISSING_PIXEL
@@ -161,15 +181,59 @@ def test_a_large_image_gives_the_result_of_its_cutout(frames):
     np.testing.assert_allclose(table["flux"], small["flux"], rtol=1e-12)
 
 
-@given(
-    arrays.arrays(
-        np.float32,
-        arrays.array_shapes(min_dims=3, max_dims=3, max_side=19),
-        elements=st.floats(width=32) | st.floats(-10, 1000, width=32),
-    ),
-    st.floats(1e-3, 12),
-    st.booleans(),
+ANY_FRAMES = arrays.arrays(
+    np.float32,
+    arrays.array_shapes(min_dims=3, max_dims=3, max_side=19),
+    elements=st.floats(width=32) | st.floats(-10, 1000, width=32),
 )
+
+
+def holed_frame(seed, shape):
+    """A star on a sky, anywhere on the frame, with a few pixels that are NaN or infinite."""
+    random = np.random.default_rng(seed)
+    center = random.uniform(0, np.subtract(shape[::-1], 1))
+    y, x = np.indices(shape)
+    frame = random.normal(50, 5, shape) + 1e4 / (1 + np.hypot(x - center[0], y - center[1]) ** 5)
+    odd = random.random(shape) < 0.02
+    frame[odd] = random.choice([np.nan, np.inf, -np.inf], odd.sum())
+    return frame.astype(np.float32), center
+
+
+SHAPES = st.tuples(st.integers(14, 45), st.integers(14, 45))
+
+
+@given(st.integers(0, 2**32), SHAPES, st.floats(0.3, 6))
+def test_a_star_anywhere_on_any_frame_equals_the_reference(seed, shape, radius):
+    frame, center = holed_frame(seed, shape)
+    row = irac.photometry(frame, radius, position=center, recenter=False)[0]
+    # The reference would clip an aperture at the edge, where a pixel is missing.
+    padded = np.pad(np.where(np.isfinite(frame), frame, np.nan), 8, constant_values=np.nan)
+    sky = reference.sky_pixels(frame.astype(float), center, (3, 7)).mean()
+    flux = reference.aperture_sum(padded, center + 8, radius) - np.pi * radius**2 * sky
+    assert (row["sky"], row["flux"]) == pytest.approx((sky, flux), rel=1e-5, nan_ok=True)
+
+
+@given(st.integers(0, 2**32), SHAPES, st.floats(0, 2))
+def test_light_is_scaled_about_the_references_background(seed, shape, factor):
+    frame, center = holed_frame(seed, shape)
+    scaled = irac.Visit.from_array(frame, position=center).inject([factor]).frames()[0]
+    background = reference.ring_background(frame.astype(float), *np.floor(center + 0.5))
+    known = np.isfinite(frame)
+    expected = background + factor * (frame[known] - background)
+    np.testing.assert_allclose(scaled[known], expected, rtol=1e-6, atol=1e-4)
+    assert not np.isfinite(scaled[~known]).any()
+
+
+@given(ANY_FRAMES, st.integers(1, 19))
+def test_any_frames_are_summed_as_in_numpy(frames, count):
+    count = min(count, len(frames))
+    groups = frames[: len(frames) // count * count].reshape(-1, count, *frames.shape[1:])
+    with np.errstate(all="ignore"):
+        expected = np.add.accumulate(groups, axis=1)[:, -1]
+    np.testing.assert_array_equal(irac.Visit.from_array(frames).coadd(count).frames(), expected)
+
+
+@given(ANY_FRAMES, st.floats(1e-3, 12), st.booleans())
 def test_any_pixels_give_a_table_whose_usable_rows_are_finite(frames, radius, recenter):
     table = irac.photometry(frames, radius, recenter=recenter)
     usable = table[table["flags"] == 0]
@@ -262,8 +326,16 @@ def test_unsound_tables_are_refused(frames, tmp_path):
         irac.read_photometry(path)
 
 
+@pytest.mark.parametrize("keyword", [b"NAXIS   =", b"TFIELDS ="])
+def test_a_table_with_absurd_counts_is_refused(tmp_path, keyword):
+    before, _, after = FIXTURE.read_bytes().partition(keyword)
+    (tmp_path / "table.fits").write_bytes(before + keyword + b"1000000".rjust(21) + after[21:])
+    with pytest.raises(InputError, match="is 1000000, but FITS allows 999"):
+        irac.read_photometry(tmp_path / "table.fits")
+
+
 def test_the_first_format_still_opens():
-    table = irac.read_photometry(Path(__file__).parents[1] / "fixtures" / "photometry_v1.fits")
+    table = irac.read_photometry(FIXTURE)
     assert (table["pixels"].shape, table.meta["channel"]) == ((4, 5, 5), 2)
     assert table["flux"][1] == pytest.approx(69_000, rel=0.03)
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from exosift import InputError, irac
 from exosift._core import irac as kernels
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import erf
 
 
@@ -29,6 +31,18 @@ def test_rendered_pixels_have_the_analytic_mean_and_white_photon_noise():
     assert np.mean(deviates**4) == pytest.approx(3, abs=0.1)
     for axis in range(3):
         assert abs(np.mean(deviates * np.roll(deviates, 1, axis))) < 2e-3
+
+
+@given(st.lists(st.tuples(*[st.floats() | st.floats(0, 32)] * 4), max_size=40))
+def test_any_stars_are_rendered_without_touching_other_frames(stars):
+    def last_frame(rows):
+        frames = np.empty((len(rows), 32, 32), np.float32)
+        kernels.render_frames(np.array(rows), np.array([[1, 0, 0, 0.8]]), 20, 9, 7, 0, frames)
+        return frames[-1]
+
+    sound = (15.0, 15.0, 5e4, 0.0)
+    expected = last_frame([sound] * (len(stars) + 1))
+    np.testing.assert_array_equal(last_frame([*stars, sound]), expected)
 
 
 def test_a_seed_fixes_the_frames_however_they_are_fetched():

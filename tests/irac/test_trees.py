@@ -1,6 +1,8 @@
 import pickle
+import signal
 import struct
 import tarfile
+import threading
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +11,7 @@ import numpy as np
 import pytest
 import xgboost
 from exosift import InputError, irac
-from exosift.irac.trees import learners, scores
+from exosift.irac.trees import dimming, learners, scores
 from exosift.irac.trees.calibration import pool
 from exosift.irac.trees.features import FEATURE_SETS, FEATURES, measure_features
 from exosift.irac.trees.forest import Forest
@@ -57,11 +59,15 @@ def columns(table, *names):
     return {name: np.asarray(table[name]) for name in ("time", "flux", "x", "y", *names)}
 
 
+def boost(rows, ppm, **settings):
+    return xgboost.XGBRegressor(n_estimators=20, base_score=0, n_jobs=1, **settings).fit(rows, ppm)
+
+
 def survival_in_pixels(model, pair):
-    flat, dimmed, signal = pair
+    flat, dimmed, light = pair
     ratio = dimmed["flux"] / model.predict(dimmed) / (flat["flux"] / model.predict(flat))
     good = (flat["flags"] == 0) & (dimmed["flags"] == 0)
-    return (1 - ratio[good & (signal < 1)].mean() / ratio[good & (signal == 1)].mean()) / 0.005
+    return (1 - ratio[good & (light < 1)].mean() / ratio[good & (light == 1)].mean()) / 0.005
 
 
 def test_the_default_model_removes_the_gain_of_another_star(model):
@@ -95,12 +101,12 @@ def test_a_leaking_feature_set_is_caught_and_refused(leaking, pair):
 
 
 def test_dimming_a_table_does_what_dimming_the_pixels_does(pair):
-    flat, dimmed, signal = pair
-    names, during = list(FEATURES), signal < 1
+    flat, dimmed, light = pair
+    names, during = list(FEATURES), light < 1
     rows = Rows.of(Table(flat))
     before, modelled, true = (
         measure_features(one, names, (15, 15)).astype(float)
-        for one in (rows, rows.dimmed(signal), Rows.of(Table(dimmed)))
+        for one in (rows, dimming.dimmed(rows, light), Rows.of(Table(dimmed)))
     )
     for name, *values in zip(names, before, modelled, true, strict=True):
         if name != "smear":
@@ -207,7 +213,7 @@ def test_predictions_equal_the_libraries(depth):
     random = np.random.default_rng(depth)
     rows = np.round(random.normal(size=(3001, 4)), 2).astype(np.float32)
     ppm = 1000 * np.sin(rows @ [3, 2, 1, 0]) + random.normal(0, 300, len(rows))
-    boosted = xgboost.XGBRegressor(max_depth=depth, n_estimators=20, base_score=0).fit(rows, ppm)
+    boosted = boost(rows, ppm, max_depth=depth)
     bagged = RandomForestRegressor(3, max_depth=depth, random_state=0).fit(rows, ppm)
     rows += np.float32(0.005) * random.integers(2, size=rows.shape).astype(np.float32)
     for estimator, forest in (
@@ -219,13 +225,34 @@ def test_predictions_equal_the_libraries(depth):
         )
 
 
+def test_a_forest_grown_in_steps_is_scikit_learns(calibration):
+    frames, _ = pool([Table(calibration[::10])], ["x", "y"], True, np.random.default_rng(0))
+    chosen, rows = {"n_estimators": 5, "min_samples_leaf": 50}, frames.features.T
+    forest = learners.Learner("forest", "xy", frames, 3).grow(chosen)
+    whole = RandomForestRegressor(**chosen, random_state=3).fit(rows, (frames.gain - 1) / 1e-6)
+    np.testing.assert_allclose((forest.predict(rows.T) - 1) * 1e6, whole.predict(rows), atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["xgboost", "forest"])
+def test_ctrl_c_ends_an_endless_training(calibration, kind):
+    timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            irac.train(calibration[::10], model=kind, settings={"n_estimators": 10**9})
+    finally:
+        timer.cancel()
+
+
 def test_merged_rows_give_the_trees_of_the_frames():
     random = np.random.default_rng(0)
     features = random.integers(8, size=(2, 5000)).astype(np.float32)
     ppm = 100 * np.sin(features[0]) * features[1] + random.normal(0, 100, 5000)
     merged, whole = (learners._matrix(features, ppm, steps) for steps in ([64, 64], [0, 0]))
     assert merged.num_row() == 64
-    boosters = [xgboost.train({"base_score": 0}, matrix, 10) for matrix in (merged, whole)]
+    boosters = [
+        xgboost.train({"base_score": 0, "nthread": 1}, matrix, 10) for matrix in (merged, whole)
+    ]
     np.testing.assert_allclose(*(b.inplace_predict(features.T + 0.01) for b in boosters), atol=0.01)
 
 
@@ -281,6 +308,7 @@ def test_another_channel_or_aperture_is_refused(calibration, model, pair, other)
         ({"holdout": 1}, "holdout"),
         ({"settings": {"depth": 3}}, "boosting takes only"),
         ({"settings": {"max_depth": -2}}, "max_depth"),
+        ({"model": "forest", "settings": {"n_estimators": 0}}, "at least 1"),
         ({"model": "tree", "settings": {"max_depth": -2}}, "max_depth"),
     ],
 )
@@ -396,11 +424,7 @@ def test_a_fuzzed_old_booster_is_refused_or_usable(tmp_path, edits):
 
 
 def test_importances_equal_xgboosts(model):
-    rows = model.sample[:3].T
-    boosted = xgboost.XGBRegressor(n_estimators=20, base_score=0).fit(
-        rows, (model.sample[-1] - 1) * 1e6
-    )
-    booster = boosted.get_booster()
+    booster = boost(model.sample[:3].T, (model.sample[-1] - 1) * 1e6).get_booster()
     diagnosis = replace(model, forest=Forest.from_xgboost(booster)).diagnose()
     for kind, shares in diagnosis.importance().items():
         expected = np.array(list(booster.get_score(importance_type=kind).values()))

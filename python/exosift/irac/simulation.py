@@ -18,6 +18,7 @@ from exosift.irac.signal import DAY
 from exosift.irac.visit import Visit, checked_position
 
 XO_3B = Planet(3.19153285, 2456419.04365, 0.08825, 7.052, 84.11, 0.2769, 347.2, name="XO-3b")
+"""The planet on which Krick et al. (2020) test their models."""
 
 _CUBE = 64
 _MOST_FRAMES = 20_000_000
@@ -155,6 +156,12 @@ def simulate_calibration(
 
     They follow the set of Krick et al. (2020): half an hour each, with frames of 0.1 s summed in
     fours. A small set still has 40 observations, of fewer frames each.
+
+    Args:
+        frames: How many summed frames there are; the default is the paper's number.
+        channel: 1 or 2.
+        electrons: About the star's signal within 2.25 pixels, in each summed frame.
+        seed: Fixes everything that is random.
     """
     random = _generator(seed, channel)
     count = _checked_count(frames)

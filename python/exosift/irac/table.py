@@ -1,8 +1,7 @@
-"""The photometry table: binning it, and keeping it in a file."""
+"""The photometry table and its file."""
 
 import json
 import warnings
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,8 @@ from astropy.table import QTable
 
 from exosift._errors import InputError
 from exosift._files import PathLike, atomic
-from exosift.irac.flags import pointing_changes
+from exosift._fits import refuse_absurd_counts
+from exosift.irac.binning import bin_means
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,28 +50,8 @@ class Photometry(QTable):  # type: ignore[misc]
 
         No bin spans two pointings, so the last of each may be short; `frames` gives its size.
         """
-        if not (isinstance(frames, int | np.integer) and frames >= 1):
-            raise InputError(f"frames must be a whole number above zero, not {frames!r}")
         columns = {name: np.asarray(self[name]) for name in self.colnames}
-        usable = np.flatnonzero(columns["flags"] == 0)
-        if not len(usable):
-            raise InputError("every frame is flagged, so there is nothing to bin")
-        edges = [0, *pointing_changes(columns, usable), len(usable)]
-        starts = np.concatenate([np.arange(first, end, frames) for first, end in pairwise(edges)])
-        counts = np.diff(starts, append=len(usable))
-        means = {}
-        for name, values in columns.items():
-            if values.dtype.kind != "f":
-                means[name] = values[usable[starts]]
-                continue
-            power = 2 if name.endswith("_error") else 1
-            kept = values.take(usable, axis=0)
-            sums = np.add.reduceat(kept if power == 1 else kept**2, starts, dtype=np.float64)
-            means[name] = ((sums if power == 1 else np.sqrt(sums)).T / counts).T
-        means["frames"] = (
-            np.add.reduceat(columns["frames"][usable], starts) if "frames" in columns else counts
-        )
-        return Photometry(means, meta=dict(self.meta), copy=False)
+        return Photometry(bin_means(columns, frames), meta=dict(self.meta), copy=False)
 
     def plot(self) -> "Figure":
         """The flux, centroid, noise pixels and sky against time, and the flux across the pixel."""
@@ -116,6 +96,7 @@ def write_table(table: Any, path: PathLike) -> None:
 def read_photometry(path: PathLike) -> Photometry:
     """Read a table that `write_table` wrote."""
     check_table_name(path)
+    refuse_absurd_counts(path)
     try:
         table = _read_ecsv(path) if Path(path).suffix.lower() == ".ecsv" else _read_fits(path)
     except (OSError, ValueError, TypeError, KeyError, Warning) as error:

@@ -33,6 +33,7 @@ class Visit:
     A visit holds a few numbers for each frame and no pixels, so it may be larger than memory.
 
     Attributes:
+        source: Fetches pixels; `frames` is the plain way to call it.
         time: Mid-exposure BJD_TDB of each frame.
         positions: The `(x, y)` near which the star lies in each frame. It is constant for a staring
             visit.

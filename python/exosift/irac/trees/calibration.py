@@ -8,6 +8,7 @@ import numpy as np
 
 from exosift._arrays import Array
 from exosift._errors import InputError
+from exosift.irac.trees import dimming
 from exosift.irac.trees.coverage import Coverage
 from exosift.irac.trees.features import Pixel, measure_features, stamp_centers
 from exosift.irac.trees.levels import relative_gain
@@ -90,7 +91,7 @@ def pool(
     for rows in parts:
         block, transit = _blocks(rows.observation, total // _FEWEST_BLOCKS, random)
         features = measure_features(rows, names, center)
-        dimmed = measure_features(rows.dimmed(transit), names, center)
+        dimmed = measure_features(dimming.dimmed(rows, transit), names, center)
         pieces.append(
             (features, rows["flux"], rows["x"], rows["y"], block + blocks_so_far, transit, dimmed)
         )

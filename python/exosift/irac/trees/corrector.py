@@ -1,21 +1,19 @@
-"""A trained model of the gain: applying it safely, and keeping it in a file."""
+"""A trained model of the gain, and applying it safely."""
 
-import json
 import logging
-import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exosift._arrays import Array, number
+from exosift._arrays import Array
 from exosift._errors import InputError
-from exosift._files import PathLike, atomic
+from exosift._files import PathLike
 from exosift.irac.trees.coverage import Coverage
 from exosift.irac.trees.features import FEATURES, Pixel, measure_features
 from exosift.irac.trees.forest import Forest
+from exosift.irac.trees.model_file import read_model, write_model
 from exosift.irac.trees.rows import Rows, Table
 
 if TYPE_CHECKING:
@@ -25,20 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FORMAT, VERSION = "exosift-corrector", 1
 MOST_LOSS = 0.02
-
-_MOST_BYTES = 2**31
-_RECORDED = ("features", "center", "channel", "radius", "annulus", "survival", "scores")
-_ARRAYS = {
-    "nodes": (np.int32, 2),
-    "values": (np.float32, 1),
-    "gains": (np.float32, 1),
-    "covers": (np.float32, 1),
-    "starts": (np.int64, 1),
-    "cells": (np.int64, 1),
-    "sample": (np.float32, 2),
-}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -46,6 +31,7 @@ class Corrector:
     """Trees that predict the gain of each frame, from `train`, `convert_published` or `load`.
 
     Attributes:
+        forest, coverage: The trees, and the positions at which they were calibrated.
         features: The names of what it sees. Each name fixes its own normalisation.
         center: The `(x, y)` of the middle one of the nine pixels that some features use.
         channel, radius, annulus: What it is for; `None` where its tables did not say.
@@ -152,72 +138,9 @@ class Corrector:
 
     def save(self, path: PathLike) -> None:
         """Write one file atomically: a NumPy `.npz` archive of plain arrays and a JSON record."""
-        record = {**self.provenance, **{name: getattr(self, name) for name in _RECORDED}}
-        arrays = {field.name: getattr(self.forest, field.name) for field in fields(self.forest)}
-        record["base"] = arrays.pop("base")
-        arrays |= {"cells": self.coverage.cells, "sample": self.sample}
-        arrays["record"] = np.frombuffer(json.dumps(record).encode(), np.uint8)
-        with atomic(path) as draft, draft.open("wb") as file:
-            np.savez(file, **arrays)
+        write_model(path, vars(self))
 
     @classmethod
     def load(cls, path: PathLike) -> "Corrector":
         """Read a file that `save` wrote. Nothing in it is ever run or unpickled."""
-        try:
-            with Path(path).open("rb") as file:
-                if file.read(1) == b"\x80":
-                    raise ValueError(
-                        "it is a pickle, which could run any code; exosift convert-model converts "
-                        "the published model safely"
-                    )
-                with zipfile.ZipFile(file) as archive:
-                    return cls._from_archive(archive)
-        except KeyError as error:
-            raise InputError(f"{path} is not a model of exosift: it lacks {error}") from None
-        except Exception as error:
-            # The zip and NumPy readers raise many kinds of exception on a damaged file.
-            raise InputError(f"{path} cannot be read as a model: {error}") from None
-
-    @classmethod
-    def _from_archive(cls, archive: zipfile.ZipFile) -> "Corrector":
-        if sum(entry.file_size for entry in archive.infolist()) > _MOST_BYTES:
-            raise ValueError("it is larger than the limit of 2 GiB")
-
-        def array(name: str) -> Array:
-            with archive.open(f"{name}.npy") as file:
-                return np.lib.format.read_array(file, allow_pickle=False)
-
-        record = dict(json.loads(array("record").tobytes()))
-        if (record["format"], record["format_version"]) != (FORMAT, VERSION):
-            raise ValueError(
-                f"its format is {record['format']} {record['format_version']}, "
-                f"and this exosift reads {FORMAT} {VERSION}"
-            )
-        arrays = {
-            name: np.asarray(array(name), kind, order="C") for name, (kind, _) in _ARRAYS.items()
-        }
-        facts = {name: record.pop(name) for name in _RECORDED}
-        names = tuple(facts.pop("features"))
-        if unknown := [name for name in names if name not in FEATURES]:
-            raise ValueError(f"it uses unknown features: {unknown}")
-        if (
-            any(arrays[name].ndim != axes for name, (_, axes) in _ARRAYS.items())
-            or len({len(arrays[name]) for name in ("nodes", "gains", "covers")}) > 1
-            or len(arrays["sample"]) != len(names) + 3
-        ):
-            raise ValueError("the shapes of its arrays disagree")
-        for name in ("radius", "survival"):
-            facts[name] = None if facts[name] is None else number(facts[name], name)
-        x, y = map(int, facts.pop("center"))
-        coverage, sample = Coverage(arrays.pop("cells")), arrays.pop("sample")
-        forest = Forest(**arrays, base=number(record.pop("base"), "base"))
-        forest.check(len(names))
-        return cls(
-            forest=forest,
-            features=names,
-            center=(x, y),
-            coverage=coverage,
-            provenance=record,
-            sample=sample,
-            **facts,
-        )
+        return cls(**read_model(path))

@@ -130,8 +130,10 @@ class Diagnosis:
         return result
 
     def plot(self, kind: str = "gain") -> "Figure":
-        """One figure: `gain`, `importance`, `permutation`, `dependence`, `correlation` or
-        `histograms`."""
+        """The figure of one diagnostic.
+
+        `kind` is `gain`, `importance`, `permutation`, `dependence`, `correlation` or `histograms`.
+        """
         from exosift.irac.trees.plots import PLOTS
 
         if kind not in PLOTS:

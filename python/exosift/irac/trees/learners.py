@@ -72,7 +72,10 @@ class Learner:
             )
 
     def grow(self, settings: Mapping[str, Any]) -> Forest:
+        """The trees that these settings give."""
         try:
+            if settings.get("n_estimators", 1) < 1:
+                raise ValueError("n_estimators must be at least 1")
             return self._boost(settings) if self._model == "xgboost" else self._split(settings)
         except (ValueError, TypeError) as error:
             cause = str(error).partition("Stack trace")[0].strip()
@@ -86,13 +89,15 @@ class Learner:
         rounds = parameters.pop("n_estimators")
         if not set(settings) <= set(_ADJUSTABLE):
             raise ValueError(f"boosting takes only {', '.join(_ADJUSTABLE)}")
-        if rounds < 1:
-            raise ValueError("n_estimators must be at least 1")
         # A booster updates its predictions for these matrices with only the newest trees.
         booster = xgboost.Booster(parameters, [self._matrix, *(self._checking or ())[:1]])
         least_error, best = np.inf, rounds
         for count in progress(range(1, rounds + 1), "Growing trees"):
-            booster.update(self._matrix, count - 1)
+            if count == 1:
+                # The first tree also bins the features, which can take seconds.
+                _interruptible(lambda: booster.update(self._matrix, 0))
+            else:
+                booster.update(self._matrix, count - 1)
             if self._checking and (count % _ROUNDS_BETWEEN_CHECKS == 0 or count == rounds):
                 error = np.mean((booster.predict(self._checking[0]) - self._checking[1]) ** 2)
                 if error < least_error:
@@ -105,12 +110,18 @@ class Learner:
         from sklearn.ensemble import RandomForestRegressor
         from sklearn.tree import DecisionTreeRegressor
 
+        rows, ppm = self._features.T, self._ppm
         if self._model == "tree":
-            estimator = DecisionTreeRegressor(**settings, random_state=self._seed)
-        else:
-            estimator = RandomForestRegressor(**settings, random_state=self._seed, n_jobs=threads())
-        _interruptible(lambda: estimator.fit(self._features.T, self._ppm))
-        return Forest.from_sklearn(getattr(estimator, "estimators_", [estimator]))
+            tree = DecisionTreeRegressor(**settings, random_state=self._seed)
+            _interruptible(lambda: tree.fit(rows, ppm))
+            return Forest.from_sklearn([tree])
+        forest = RandomForestRegressor(**settings, random_state=self._seed, n_jobs=threads())
+        # A tree for each thread at a time, so that little runs on after a Ctrl-C.
+        total = forest.n_estimators
+        for done in progress(range(0, total, threads()), "Growing trees"):
+            forest.set_params(n_estimators=min(total, done + threads()), warm_start=True)
+            _interruptible(lambda: forest.fit(rows, ppm))
+        return Forest.from_sklearn(forest.estimators_)
 
 
 def _cores(values: int) -> int:
@@ -122,11 +133,12 @@ def _matrix(features: Array, ppm: Array, steps: Sequence[int]) -> Any:
     """XGBoost's input. If every feature has steps, frames on the same ones become one row.
 
     With a squared error, such a row weighted by its frames gives the trees that they would.
+    A `QuantileDMatrix` would be smaller, but turns a Ctrl-C during its making into an error.
     """
     import xgboost
 
     if not all(steps):
-        return xgboost.QuantileDMatrix(features.T, ppm, nthread=_cores(features.size))
+        return xgboost.DMatrix(features.T, ppm, nthread=_cores(features.size))
     low, high = np.percentile(features[:, :: 1 + len(ppm) // 50_000], [0.01, 99.99], axis=1)
     width = np.maximum(high - low, 1e-6) / steps
     places = [((v - a) / w).astype(np.int32) for v, a, w in zip(features, low, width, strict=True)]
@@ -136,11 +148,11 @@ def _matrix(features: Array, ppm: Array, steps: Sequence[int]) -> Any:
     # XGBoost splits at the lowest value on the right, so a row stands at its step's lower edge.
     edges = low + width * np.column_stack(np.unravel_index(filled, steps))
     means = np.bincount(cell, ppm)[filled] / counts[filled]
-    return xgboost.QuantileDMatrix(edges, means, weight=counts[filled], nthread=_cores(edges.size))
+    return xgboost.DMatrix(edges, means, weight=counts[filled], nthread=_cores(edges.size))
 
 
 def _interruptible(work: Callable[[], Any]) -> None:
-    """Runs `work` on a thread that Ctrl-C can abandon; scikit-learn never checks for it."""
+    """Runs `work` on a thread that Ctrl-C can abandon; the libraries never check for it."""
     outcome: Future[Any] = Future()
 
     def run() -> None:

@@ -13,10 +13,11 @@ from exosift._arrays import Array
 from exosift._errors import InputError
 from exosift._files import PathLike, provenance
 from exosift.irac.instrument import SWEET_SPOT
-from exosift.irac.trees.corrector import FORMAT, VERSION, Corrector
+from exosift.irac.trees.corrector import Corrector
 from exosift.irac.trees.coverage import Coverage
 from exosift.irac.trees.features import FEATURE_SETS
 from exosift.irac.trees.forest import Forest
+from exosift.irac.trees.model_file import FORMAT, VERSION
 
 _MOST_BYTES = 2**26
 _CALIBRATED_REACH = 0.25

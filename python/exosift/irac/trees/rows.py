@@ -13,7 +13,6 @@ from exosift.irac.instrument import SUBARRAY, SUBARRAY_CORNER
 from exosift.irac.lightcurve import match_columns
 
 _GAP_BETWEEN_OBSERVATIONS = 1 / 24
-_FWHM_PER_SIGMA = 2.3548
 _AXES = {"x": 0, "y": 1, "stamp_x": 0, "stamp_y": 1}
 
 
@@ -70,9 +69,7 @@ class Rows:
 
     table: Table
     index: Array
-    dimming: "tuple[Rows, Array] | None" = None
-    """The rows that these are a dimmed copy of, and what the star's light is multiplied by."""
-    cache: dict[str, Array] = field(default_factory=dict)
+    cache: dict[str, Array] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, table: Table) -> "Rows":
@@ -114,9 +111,7 @@ class Rows:
 
     def __getitem__(self, name: str) -> Array:
         if name not in self.cache:
-            self.cache[name] = (
-                self._dimmed(name, *self.dimming) if self.dimming else self._read(name)
-            )
+            self.cache[name] = self._read(name)
         return self.cache[name]
 
     def _read(self, name: str) -> Array:
@@ -131,35 +126,7 @@ class Rows:
         result[self.index] = values
         return result
 
-    def dimmed(self, factor: Array) -> "Rows":
-        return Rows(self.table, self.index, (self, factor))
-
     @property
     def undimmed(self) -> "Rows":
-        return self.dimming[0] if self.dimming else self
-
-    def _dimmed(self, name: str, before: "Rows", factor: Array) -> Array:
-        """What photometry gives for pixels in which the star, and not the sky, has dimmed."""
-        values = before[name]
-        match name:
-            case "flux" | "pixels":
-                return (values.T * factor).T
-            case "sky" if "background" in self.table:
-                # The annulus holds some of the star's light.
-                return values + (factor - 1) * (values - before["background"])
-            case "sky_scatter":
-                read_noise = self.table.meta.get("read_noise") or 0
-                structure = (values**2 - read_noise**2 - np.abs(before["sky"])).clip(0)
-                return np.sqrt(values**2 + (factor**2 - 1) * structure)
-            case "sky_error":
-                return values * self["sky_scatter"] / before["sky_scatter"]
-            case "flux_error" if "sky_scatter" in self.table:
-                from_sky = (values**2 - before["flux"]).clip(0)
-                change = (self["sky_scatter"] / before["sky_scatter"]) ** 2
-                return np.sqrt(values**2 + (change - 1) * from_sky + (factor - 1) * before["flux"])
-            case "flux_error":
-                return values * np.sqrt(factor)
-            case "x_error" | "y_error":
-                from_star = (before[f"{name[0]}_fwhm"] / _FWHM_PER_SIGMA) ** 2 / before["flux"]
-                return np.sqrt(values**2 + (factor - 1) * np.fmin(from_star, values**2)) / factor
-        return values
+        """The rows before any transit was put into them."""
+        return self

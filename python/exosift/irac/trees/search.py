@@ -55,6 +55,7 @@ def search(
     draws = np.random.default_rng(seed).random(len(frames))
     records = [dict(candidate) for candidate in candidates]
     entrants = list(range(len(candidates)))
+    sign = 1 if scoring == "mse" else -1
     # A fit of an earlier round stands if that round had as many frames.
     results: dict[tuple[int, int, float], tuple[float, int]] = {}
     for survivors, folds, share in _ROUNDS:
@@ -73,9 +74,8 @@ def search(
             loss, trees = np.mean([results[i, number, share] for number in range(folds)], axis=0)
             records[i].update(folds=folds, frames=round(share * len(frames)), trees=round(trees))
             records[i][scoring] = float(loss if scoring == "mse" else loss**-0.5)
-        entrants.sort(key=lambda i: records[i][scoring] * (1 if scoring == "mse" else -1))
+        entrants.sort(key=lambda i: sign * records[i][scoring])
     best = dict(candidates[entrants[0]])
     if model == "xgboost":
         best["n_estimators"] = records[entrants[0]]["trees"]
-    sign = 1 if scoring == "mse" else -1
     return best, sorted(records, key=lambda record: (-record["folds"], sign * record[scoring]))

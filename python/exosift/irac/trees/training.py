@@ -12,10 +12,11 @@ from exosift._files import provenance
 from exosift.irac.trees import scores
 from exosift.irac.trees import search as searching
 from exosift.irac.trees.calibration import common_setup, pool
-from exosift.irac.trees.corrector import FORMAT, VERSION, Corrector
+from exosift.irac.trees.corrector import Corrector
 from exosift.irac.trees.coverage import Coverage
 from exosift.irac.trees.features import FEATURE_SETS, feature_names
 from exosift.irac.trees.learners import DEFAULTS, TABLE_1, Learner
+from exosift.irac.trees.model_file import FORMAT, VERSION
 from exosift.irac.trees.rows import Table
 
 log = logging.getLogger(__name__)
