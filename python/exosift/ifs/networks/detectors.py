@@ -149,7 +149,7 @@ class NetworkDetector(Detector):
         planets = samples.Planets(noise, self.layout.side, random)
         training, validation = (
             samples.Samples(planets, decoys, self._sectors(angles), count)
-            for angles, count in ((samples.TRAINING_ANGLES, 56), (samples.VALIDATION_ANGLES, 12))
+            for angles, count in ((samples.TRAINING_ANGLES, 128), (samples.VALIDATION_ANGLES, 32))
         )
         contrasts = (np.median(training.unit_contrasts) * np.array(samples.FAINT)).tolist()
         log.info(

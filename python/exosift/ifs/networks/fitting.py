@@ -13,7 +13,7 @@ from exosift.ifs.networks.samples import Samples
 
 log = logging.getLogger(__name__)
 
-_RATES = (1e-3, 3e-4, 1e-4)
+_RATES = (1e-3, 3e-4)
 """Adam's. Each is used until the validation loss stalls."""
 _PATIENCE = 2
 _LEAST_GAIN = 0.02
@@ -44,7 +44,7 @@ def fit(model: Any, training: Samples, validation: Samples, epochs: int) -> dict
     held = validation.draw(min(schedule.validation, max(_VALIDATION_BYTES // size, 16)))
     rates = list(_RATES)
     model.compile(
-        keras.optimizers.Adam(rates.pop(0), global_clipnorm=1.0),
+        keras.optimizers.Adam(rates.pop(0), global_clipnorm=1.0, use_ema=True, ema_momentum=0.98),
         keras.losses.BinaryCrossentropy(from_logits=True),
         jit_compile=False,
     )
@@ -56,6 +56,8 @@ def fit(model: Any, training: Samples, validation: Samples, epochs: int) -> dict
                 training.draw(min(chunk, schedule.epoch - start)), batch
             ):
                 model.train_on_batch(inputs, labels)
+        # The running mean of the weights is steadier than the last step's.
+        model.optimizer.finalize_variable_values(model.trainable_variables)
         odds = np.concatenate([model.predict_on_batch(x) for x, _ in _batches(held, batch)])
         errors = np.logaddexp(0, odds * (1 - 2 * held[1]))
         loss, least = float(np.minimum(errors, _WORST_LOSS).mean()), min(losses, default=np.inf)

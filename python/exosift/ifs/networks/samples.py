@@ -24,7 +24,7 @@ _BRIGHT_SHARE = 0.12
 _HALO = (1.0, 3.0)
 """In FWHM: patches this far from a bright planet are examples of no planet."""
 _PLANET_BYTES = 1 << 28
-_FEWEST_PLANETS = 8
+_VELOCITIES = 16
 _FEWEST_PIXELS = 5
 
 
@@ -61,13 +61,15 @@ class Planets:
         """Patches with a margin, for a contrast of 1, at velocities across the tensor's grid."""
         tensor, wide = self.tensor, self.side + 2 * self.margin
         shape = (len(tensor.values), wide, wide, len(tensor.velocities))
-        places = places[: max(_FEWEST_PLANETS, _PLANET_BYTES // (4 * int(np.prod(shape))))]
+        places = places[: max(_VELOCITIES, _PLANET_BYTES // (4 * int(np.prod(shape))))]
         responses = np.empty((len(places), *shape), np.float32)
-        velocities = np.quantile(tensor.velocities, np.linspace(0, 1, len(places)))
-        for index, (x, y) in enumerate(progress(places, "Injecting")):
-            injector = self._injector.at_velocity(float(velocities[index]))
-            dx, dy = self.random.uniform(-0.5, 0.5, 2)
-            responses[index] = patches(tensor.response(injector, x + dx, y + dy), wide)[y, x]
+        shares = np.array_split(np.arange(len(places)), _VELOCITIES)
+        velocities = np.quantile(tensor.velocities, (np.arange(_VELOCITIES) + 0.5) / _VELOCITIES)
+        for share, velocity in zip(shares, progress(velocities, "Injecting"), strict=True):
+            injector = self._injector.at_velocity(float(velocity))
+            for index in share:
+                (x, y), (dx, dy) = places[index], self.random.uniform(-0.5, 0.5, 2)
+                responses[index] = patches(tensor.response(injector, x + dx, y + dy), wide)[y, x]
         return responses
 
 
@@ -92,14 +94,16 @@ class Samples:
         return self._random.choice(self._places, count, p=self._chances)
 
     def _augmented(self) -> tuple[Array, float]:
-        """A decoy as it is, turned, shifted or added to another; and the angle of its turn."""
+        """The sum of two decoys, perhaps turned or shifted; and the angle of its turn."""
         random, center = self._random, np.array(self._observation.center)
         first, second = random.choice(len(self._decoys), 2, replace=False)
-        frames, kind = self._decoys[first], random.integers(4)
-        if kind < 2:
-            return (frames + self._decoys[second]) * np.float32(0.5**0.5) if kind else frames, 0.0
-        angle = random.uniform(0, 360) if kind == 2 else 0.0
-        shift = random.uniform(-0.5, 0.5, 2) if kind == 3 else 0.0
+        # Weights on the unit circle keep the variance, and leave no peak to be learned by heart.
+        mix, kind = np.float32(random.uniform(0, 2 * np.pi)), random.integers(3)
+        frames = np.cos(mix) * self._decoys[first] + np.sin(mix) * self._decoys[second]
+        if kind == 0:
+            return frames, 0.0
+        angle = random.uniform(0, 360) if kind == 1 else 0.0
+        shift = random.uniform(-0.5, 0.5, 2) if kind == 2 else 0.0
         moved = move(np.moveaxis(frames, 3, 1), angle, center, center + shift)
         return np.moveaxis(np.nan_to_num(moved, copy=False), 1, 3), angle
 
@@ -114,8 +118,7 @@ class Samples:
             turned = offsets @ [before_derotation(*axis, -angle) for axis in np.eye(2)]
             x, y = np.rint(turned + center).astype(int).T
             kept = np.flatnonzero((x >= 0) & (x < width) & (y >= 0) & (y < height))[: len(slots)]
-            sign = random.choice(np.array([-1, 1], np.float32))
-            noise[slots[: len(kept)]] = sign * patches(frames, self._side)[y[kept], x[kept]]
+            noise[slots[: len(kept)]] = patches(frames, self._side)[y[kept], x[kept]]
             slots = slots[len(kept) :]
         return noise
 
@@ -128,9 +131,10 @@ class Samples:
         away = random.uniform(*_HALO, count) * self._observation.fwhm * (1 - labels)
         turn = random.uniform(0, 2 * np.pi, count)
         corners = self._margin + np.rint(away * [np.sin(turn), np.cos(turn)]).astype(int).T
-        planets = random.integers(len(self._planets), size=count)
+        planets, turns = random.integers([[len(self._planets)], [4]], size=(2, count))
         for index in np.flatnonzero(labels | bright):
             y, x = corners[index]
             planet = self._planets[planets[index], :, y : y + self._side, x : x + self._side]
+            planet = np.rot90(planet, turns[index], (1, 2))
             samples[index] += np.float32(strengths[index]) * planet * (samples[index] != 0)
         return samples, labels[:, None].astype(np.float32)
