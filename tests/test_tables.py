@@ -119,6 +119,7 @@ def test_wide_rows_may_run_together(read):
         ('a,b\n"1,234",2\n"2,345",3\n', "thousands"),
         ("a;b\n1.234,5;2\n", "thousands"),
         ('a,b\n1,2\n3,"4\n5,6\n7,8\n', "line 3: a quotation mark"),
+        pytest.param("\n" * 10**5 + "1 " * 10**4, "too short", id="wide below blank"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -183,7 +184,7 @@ def test_a_long_table_reads_as_it_would_line_by_line(tmp_path_factory, delimiter
             except InputError as error:
                 return str(error)
 
-    np.testing.assert_equal(outcome(40), outcome(1000))
+    np.testing.assert_equal(outcome(20), outcome(1000))
 
 
 @given(st.lists(st.floats(), min_size=1, max_size=30))

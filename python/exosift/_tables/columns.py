@@ -3,8 +3,7 @@
 import csv
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
 
 import numpy as np
 
@@ -31,13 +30,13 @@ class TextTable:
 
     path: PathLike
     _layout: Layout
-    _plain_lines: Array
-    """The index of each row that is not in the layout."""
-    _plain: Array
-    """Their numbers, by column and row."""
+    _is_row: Array
+    """For each line of the file."""
+    _numbers: Array
+    """By column and line. The layout's rows are filled in on demand."""
 
     def __len__(self) -> int:
-        return len(self._layout.rows) + len(self._plain_lines)
+        return int(np.count_nonzero(self._is_row))
 
     @property
     def names(self) -> list[str]:
@@ -56,7 +55,7 @@ class TextTable:
     @property
     def line_numbers(self) -> Array:
         """Where each row is in the file, from 1."""
-        return 1 + self._merged(self._plain_lines, list(self._layout.rows))
+        return 1 + np.flatnonzero(self._is_row)
 
     def find(self, *headings: str) -> int | None:
         """The index of the first of `headings` that the table has."""
@@ -75,42 +74,40 @@ class TextTable:
             wanted = repr(column) if isinstance(column, str) else column + 1
             found = ", ".join(self.names) or f"{self.width} with no headings"
             raise InputError(f"{self.path} has no column {wanted}; it has {found}")
-        cells = [row[index] for row in self._cells]
+        cells = {line: row[index] for line, row in self._cells.items()}
         self._check_commas(cells)
-        values = np.full(len(cells), np.nan)
-        for row, cell in enumerate(cells):
-            if cell.casefold() not in MISSING:
-                try:
-                    values[row] = float(cell.translate(_PLAIN_NUMBER))
-                except ValueError:
-                    raise self._bad_cell(row, cell, "is not a number") from None
-        return self._merged(self._plain[index], values)
+        values = self._numbers[index]
+        for line, cell in cells.items():
+            try:
+                missing = cell.casefold() in MISSING
+                values[line] = np.nan if missing else float(cell.translate(_PLAIN_NUMBER))
+            except ValueError:
+                raise self._bad_cell(line, cell, "is not a number") from None
+        # Rows with nothing between them need no copy.
+        first = next(iter(cells))
+        together = slice(first, first + len(self))
+        return values[together if self._is_row[together].all() else self._is_row]
 
     @cached_property
-    def _cells(self) -> list[list[str]]:
-        return [split(line, self._layout.delimiter) for line in self._layout.rows.values()]
+    def _cells(self) -> dict[int, list[str]]:
+        return {line: split(row, self._layout.delimiter) for line, row in self._layout.rows.items()}
 
-    def _merged(self, plain: Array, others: Any) -> Array:
-        places = np.searchsorted(self._plain_lines, list(self._layout.rows))
-        return np.insert(plain, places, others) if places.any() else np.append(others, plain)
-
-    def _check_commas(self, cells: list[str]) -> None:
+    def _check_commas(self, cells: dict[int, str]) -> None:
         """Refuse a column unless its commas can only be decimal marks."""
-        row = next((row for row, cell in enumerate(cells) if "," in cell and is_number(cell)), None)
-        if row is None:
+        line = next((line for line, cell in cells.items() if "," in cell and is_number(cell)), None)
+        if line is None:
             return
-        nearby = [cell for line in islice(self._cells, SAMPLE_LINES) for cell in line]
+        nearby = chain(cells.values(), *islice(self._cells.values(), SAMPLE_LINES))
         decimal = self._layout.delimiter == ";" or any(
             "," in cell and COMMA_NUMBER.fullmatch(cell) and not MAYBE_THOUSANDS.fullmatch(cell)
-            for cell in cells + nearby
+            for cell in nearby
         )
-        if not decimal or any("." in cell and is_number(cell) for cell in cells):
+        if not decimal or any("." in cell and is_number(cell) for cell in cells.values()):
             problem = "may have a thousands separator; save numbers like 1234.5"
-            raise self._bad_cell(row, cells[row], problem)
+            raise self._bad_cell(line, cells[line], problem)
 
-    def _bad_cell(self, row: int, cell: str, problem: str) -> InputError:
-        line = 1 + list(self._layout.rows)[row]
-        return InputError(f"{self.path}, line {line}: {cell[:40]!r} {problem}")
+    def _bad_cell(self, line: int, cell: str, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {line + 1}: {cell[:40]!r} {problem}")
 
 
 def read_text_table(path: PathLike) -> TextTable:
@@ -119,27 +116,33 @@ def read_text_table(path: PathLike) -> TextTable:
     try:
         if not (shape := last_rows_shape(text)):
             raise InputError(f"{path} holds no rows of numbers")
-        lines, plain_lines, plain = _set_plain_rows_aside(text, *shape)
-        return TextTable(path, find_layout(path, lines, *shape), plain_lines, plain)
+        lines, is_row, numbers = _parse_plain_rows(path, text, *shape)
+        layout = find_layout(path, lines, *shape)
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}") from None
+    is_row[list(layout.rows)] = True
+    return TextTable(path, layout, is_row, numbers)
 
 
-def _set_plain_rows_aside(
-    text: str, delimiter: str, width: int
+def _parse_plain_rows(
+    path: PathLike, text: str, delimiter: str, width: int
 ) -> tuple[dict[int, str], Array, Array]:
-    """The lines that are left, and the indices and numbers of the others.
+    """The lines that are left, whether each line is done, and the numbers of those that are.
 
     The first rows are left too, to find the headings by.
     """
+    try:
+        numbers, others = parse_rows(text, ord(delimiter), width)
+    except InputError as error:
+        raise InputError(f"{path} is not a table: {error}") from None
+    done = np.ones(numbers.shape[1], bool)
+    done[[line for line, _ in others]] = False
+    first = np.flatnonzero(done[: len(others) + SAMPLE_LINES + 1])
     # With no point anywhere, a lone comma may be a decimal mark.
-    if (delimiter, width) != (",", 2) or "." in text:
-        plain, numbers, others = parse_rows(text, ord(delimiter), width)
-        if len(plain) > SAMPLE_LINES:
-            end = 0
-            for _ in range(plain[SAMPLE_LINES]):
-                end = text.index("\n", end) + 1
-            head = dict(enumerate(text[: end - 1].split("\n")))
-            columns = numbers.reshape(len(plain), width).T
-            return head | dict(others), plain[SAMPLE_LINES:], columns[:, SAMPLE_LINES:]
-    return dict(enumerate(text.split("\n"))), np.empty(0, int), np.empty((width, 0))
+    if len(first) <= SAMPLE_LINES or ((delimiter, width) == (",", 2) and "." not in text):
+        return dict(enumerate(text.split("\n"))), np.zeros_like(done), numbers
+    end = 0
+    for _ in range(first[SAMPLE_LINES]):
+        end = text.index("\n", end) + 1
+    done[: first[SAMPLE_LINES]] = False
+    return dict(enumerate(text[: end - 1].split("\n"))) | dict(others), done, numbers

@@ -16,8 +16,8 @@ from exosift._tables.text import (
     uncommented,
 )
 
-SAMPLE_LINES = 40
-TAIL = 1 << 13
+SAMPLE_LINES = 20
+_TAIL = 1 << 13
 """The characters at a file's end that show its layout."""
 COMMA_NUMBER = re.compile(r"[-+−]?\d+(,\d+)?([eEdD][-+]?\d+)?")
 
@@ -52,7 +52,7 @@ def last_rows_shape(text: str) -> tuple[str, int] | None:
         words = re.findall(r'[^\s,;"]+', line)
         return 2 * sum(map(is_number, words)) >= len(words) > 0 and not is_comment(line)
 
-    for tail in (text[-TAIL:].split("\n")[1:], None):
+    for tail in (text[-_TAIL:].split("\n")[1:], None):
         lines = (_without_remark(line) for line in reversed(tail or text.split("\n")))
         if sample := list(islice(filter(has_numbers, lines), SAMPLE_LINES)):
             sample = sample[: (len(sample) + 1) // 2]

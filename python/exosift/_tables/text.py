@@ -18,7 +18,7 @@ MISSING = frozenset({"", "n/a", "na", "#n/a", "null", "none", "-", "--"})
 MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 LONGEST_PREAMBLE = 200
 
-_PIECE = 1 << 24
+_PIECE = 1 << 20
 # A spreadsheet's error values start with "#" too, but they are cells.
 _COMMENT = re.compile(r'"?#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)|```|sep=.$')
 

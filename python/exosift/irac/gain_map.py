@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ class GainMap:
     """The gain on a grid of centroids. `irac.fit` takes it wherever it takes a trained corrector.
 
     Attributes:
-        x, y: The grid's ascending axes, in pixels.
+        x, y: The grid's axes, ascending in even steps, in pixels.
         gain: Indexed `[y, x]`.
         trusted: Where the calibration had enough frames; by default, everywhere.
         channel: The IRAC channel that the map is for, if known.
@@ -42,8 +43,8 @@ class GainMap:
             self.trusted is not None and np.shape(self.trusted) != shape
         ):
             raise InputError(f"gain and trusted must have the shape of the grid, {shape}")
-        if min(shape) < 2 or not all((np.diff(axis) > 0).all() for axis in (self.x, self.y)):
-            raise InputError("the axes of a gain map must ascend")
+        if min(shape) < 2 or not all(map(_is_even, (self.x, self.y))):
+            raise InputError("the axes of a gain map must ascend in even steps")
 
     @classmethod
     def read(cls, path: PathLike) -> "GainMap":
@@ -74,22 +75,33 @@ class GainMap:
         It is NaN off the grid, and where the map is not trusted unless `extrapolate`. A table of
         another channel is refused unless `insist`.
         """
-        from scipy.ndimage import map_coordinates
-
         channel = getattr(table, "meta", {}).get("channel")
         if not insist and None not in (channel, self.channel) and channel != self.channel:
             raise InputError(f"the gain map is for channel {self.channel}, not {channel}")
         columns = columns_of(table)
-        places = [
-            np.nan_to_num(
-                np.interp(floats(columns[name], name), axis, np.arange(len(axis)), -9, -9), nan=-9
-            )
-            for name, axis in (("y", self.y), ("x", self.x))
-        ]
-        gain = self.gain
-        if self.trusted is not None and not extrapolate:
-            gain = np.where(self.trusted, gain, np.nan)
-        return map_coordinates(gain, places, order=1, cval=np.nan)
+        gain = self.gain if extrapolate else self._trusted_gain
+        corner, shares = 0, []
+        for name, axis in ("y", self.y), ("x", self.x):
+            place = (floats(columns[name], name) - axis[0]) * ((len(axis) - 1) / np.ptp(axis))
+            place[(place < 0) | (place > len(axis) - 1)] = np.nan
+            below = np.fmin(place, len(axis) - 2).astype(np.intp)
+            corner = corner * len(axis) + below
+            shares.append(place - below)
+        up, right = shares
+        a, b, c, d = (
+            gain.ravel()[step:].take(corner) for step in (0, 1, len(self.x), len(self.x) + 1)
+        )
+        lower, upper = a + right * (b - a), c + right * (d - c)
+        return lower + up * (upper - lower)
+
+    @cached_property
+    def _trusted_gain(self) -> Array:
+        return self.gain if self.trusted is None else np.where(self.trusted, self.gain, np.nan)
+
+
+def _is_even(axis: Array) -> bool:
+    even, step = np.linspace(axis[0], axis[-1], len(axis), retstep=True)
+    return bool(np.abs(axis - even).max() < 0.01 * step)
 
 
 def _image(path: Path) -> Array:

@@ -3,13 +3,13 @@
 use exosift_core::corrections::rows;
 use exosift_core::corrections::whiten::{self as whitening, RedNoise};
 use numpy::{
-    IntoPyArray, PyArray1, PyArray3, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
+    IntoPyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
     PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::call::{elements, run};
+use crate::call::{InputError, elements, run};
 
 type Whitened<'py> = (Bound<'py, PyArray3<f64>>, Bound<'py, PyArray1<f64>>);
 
@@ -41,26 +41,26 @@ fn whiten<'py>(
     Ok((whitened, determinants.into_pyarray(py)))
 }
 
-type Sorted<'py, 'a> = (
-    Bound<'py, PyArray1<i64>>,
-    Bound<'py, PyArray1<f64>>,
-    Vec<(i64, &'a str)>,
-);
+type Parsed<'py, 'a> = (Bound<'py, PyArray2<f64>>, Vec<(usize, &'a str)>);
 
-/// The indices of the lines that are `width` plain numbers, those numbers, and the other lines.
+/// By column and line, the lines that are `width` plain numbers; and the other lines.
 #[pyfunction]
 fn parse_rows<'py, 'a>(
     py: Python<'py>,
     text: &'a str,
     delimiter: u8,
     width: usize,
-) -> PyResult<Sorted<'py, 'a>> {
-    let sorted = run(py, |workers| rows::parse(workers, text, delimiter, width))?;
-    Ok((
-        sorted.plain.into_pyarray(py),
-        sorted.numbers.into_pyarray(py),
-        sorted.others,
-    ))
+) -> PyResult<Parsed<'py, 'a>> {
+    let lines = py.detach(|| rows::Lines::new(text));
+    // A cell takes a character or more, so this keeps the output in proportion to the text.
+    if width.saturating_mul(lines.count()) > text.len() + (1 << 20) {
+        return Err(InputError::new_err("most lines are too short for the last"));
+    }
+    let numbers = PyArray2::zeros(py, [width, lines.count()], false);
+    let mut writer = numbers.readwrite();
+    let out = writer.as_array_mut();
+    let others = run(py, |workers| lines.parse(workers, delimiter, out))?;
+    Ok((numbers, others))
 }
 
 /// A line of text for each row.

@@ -1,104 +1,105 @@
 //! Long tables of plain numbers, to and from text.
 
 use memchr::{memchr, memchr_iter};
+use ndarray::{ArrayViewMut1, ArrayViewMut2, Axis};
 
 use crate::{Result, Workers, require};
 
-const BYTES_PER_ITEM: usize = 1 << 17;
+const BYTES_PER_ITEM: usize = 1 << 16;
 const ROWS_PER_ITEM: usize = 2048;
 
-/// The lines of a text, sorted into those that hold just one row of numbers and the rest.
-#[derive(Debug, Default, PartialEq)]
-pub struct Sorted<'a> {
-    /// The index of each plain line.
-    pub plain: Vec<i64>,
-    /// Their numbers, row by row.
-    pub numbers: Vec<f64>,
-    /// Every other line, with its index.
-    pub others: Vec<(i64, &'a str)>,
-}
+/// A text in runs of whole lines, each with its count of them.
+#[derive(Debug)]
+pub struct Lines<'a>(Vec<(&'a str, usize)>);
 
-/// Parses each line that is `width` numbers between `delimiter`s; a space stands for any blanks.
-pub fn parse<'a>(
-    workers: &Workers,
-    text: &'a str,
-    delimiter: u8,
-    width: usize,
-) -> Result<Sorted<'a>> {
-    require(
-        delimiter.is_ascii() && width > 0,
-        "a table needs a delimiter and a column",
-    )?;
-    let (mut pieces, mut rest) = (Vec::new(), text);
-    while let Some(end) = rest
-        .as_bytes()
-        .get(BYTES_PER_ITEM..)
-        .and_then(|after| memchr(b'\n', after))
-    {
-        pieces.push(&rest[..BYTES_PER_ITEM + end]);
-        rest = &rest[BYTES_PER_ITEM + end + 1..];
-    }
-    pieces.push(rest);
-    let parts = workers.map(pieces.into_iter(), |piece| {
-        parse_piece(piece, delimiter, width)
-    })?;
-    let mut all = Sorted::default();
-    all.numbers
-        .reserve(parts.iter().map(|part| part.numbers.len()).sum());
-    for part in parts {
-        let before = (all.plain.len() + all.others.len()) as i64;
-        all.plain
-            .extend(part.plain.iter().map(|index| before + index));
-        all.others.extend(
-            part.others
-                .iter()
-                .map(|&(index, line)| (before + index, line)),
-        );
-        all.numbers.extend(part.numbers);
-    }
-    Ok(all)
-}
-
-fn parse_piece(text: &str, delimiter: u8, width: usize) -> Sorted<'_> {
-    let (mut sorted, mut start) = (Sorted::default(), 0);
-    for (index, end) in (0..).zip(memchr_iter(b'\n', text.as_bytes()).chain([text.len()])) {
-        let (line, known) = (&text[start..end], sorted.numbers.len());
-        if parse_line(line.as_bytes(), delimiter, &mut sorted.numbers).is_some()
-            && sorted.numbers.len() == known + width
+impl<'a> Lines<'a> {
+    /// Splits at newlines, so a text that ends in one has an empty last line.
+    pub fn new(mut text: &'a str) -> Self {
+        let counted = |run: &'a str| (run, 1 + memchr_iter(b'\n', run.as_bytes()).count());
+        let mut runs = Vec::new();
+        while let Some(end) = text
+            .as_bytes()
+            .get(BYTES_PER_ITEM..)
+            .and_then(|after| memchr(b'\n', after))
         {
-            sorted.plain.push(index);
-        } else {
-            sorted.numbers.truncate(known);
-            sorted.others.push((index, line));
+            runs.push(counted(&text[..BYTES_PER_ITEM + end]));
+            text = &text[BYTES_PER_ITEM + end + 1..];
+        }
+        runs.push(counted(text));
+        Self(runs)
+    }
+
+    /// The number of lines.
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|&(_, count)| count).sum()
+    }
+
+    /// Fills `out`, by column and line, from each line that is just one number for each column.
+    ///
+    /// Returns the other lines, with their indices. A space as `delimiter` stands for any blanks.
+    pub fn parse(
+        &self,
+        workers: &Workers,
+        delimiter: u8,
+        mut out: ArrayViewMut2<f64>,
+    ) -> Result<Vec<(usize, &'a str)>> {
+        require(
+            out.nrows() > 0 && out.ncols() == self.count(),
+            "the output must have a column, and a place for each line",
+        )?;
+        let (mut items, mut first) = (Vec::new(), 0);
+        for &(run, count) in &self.0 {
+            let part;
+            (part, out) = out.split_at(Axis(1), count);
+            items.push((run, first, part));
+            first += count;
+        }
+        let others = workers.map(items.into_iter(), |(run, first, part)| {
+            parse_run(run, first, delimiter, part)
+        })?;
+        Ok(others.concat())
+    }
+}
+
+fn parse_run<'a>(
+    text: &'a str,
+    first: usize,
+    delimiter: u8,
+    mut out: ArrayViewMut2<f64>,
+) -> Vec<(usize, &'a str)> {
+    let (mut others, mut start) = (Vec::new(), 0);
+    let ends = memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    for (index, end) in ends.enumerate() {
+        let line = &text[start..end];
+        if parse_line(line.as_bytes(), delimiter, out.column_mut(index)).is_none() {
+            others.push((first + index, line));
         }
         start = end + 1;
     }
-    sorted
+    others
 }
 
-fn parse_line(mut line: &[u8], delimiter: u8, numbers: &mut Vec<f64>) -> Option<()> {
-    let unpadded = |mut bytes: &'_ [u8]| {
+fn parse_line(mut line: &[u8], delimiter: u8, mut out: ArrayViewMut1<f64>) -> Option<()> {
+    let skip_blanks = |bytes: &mut &[u8]| {
         let length = bytes.len();
-        while let [first, rest @ ..] = bytes
+        while let [first, rest @ ..] = *bytes
             && (*first == b' ' || (*first == b'\t' && delimiter != b'\t'))
         {
-            bytes = rest;
+            *bytes = rest;
         }
-        length - bytes.len()
+        bytes.len() < length
     };
-    loop {
-        line = &line[unpadded(line)..];
-        let (value, length) = leading_number(line)?;
-        numbers.push(value);
-        let blanks = unpadded(&line[length..]);
-        line = &line[length + blanks..];
-        match line {
-            [] => return Some(()),
-            [first, rest @ ..] if *first == delimiter => line = rest,
-            _ if delimiter == b' ' && blanks > 0 => {}
-            _ => return None,
+    for column in 0..out.len() {
+        let parted = skip_blanks(&mut line) && delimiter == b' ';
+        if column > 0 && !parted {
+            line = line.strip_prefix(&[delimiter])?;
+            skip_blanks(&mut line);
         }
+        let (value, length) = leading_number(line)?;
+        (out[column], line) = (value, &line[length..]);
     }
+    skip_blanks(&mut line);
+    line.is_empty().then_some(())
 }
 
 /// The number that `bytes` starts with, and its length. The exponent may be Fortran's `D`.
@@ -140,9 +141,11 @@ mod tests {
     #[test]
     fn only_whole_rows_of_numbers_are_plain() {
         let text = "a,b\n1, 2.5D1\n3,\n4,5,6\n7,8x\n-1e3,.5";
-        let sorted = parse(&Workers::default(), text, b',', 2).unwrap();
-        assert_eq!(sorted.plain, [1, 5]);
-        assert_eq!(sorted.numbers, [1.0, 25.0, -1000.0, 0.5]);
-        assert_eq!(sorted.others[1], (2, "3,"));
+        let mut out = ndarray::Array2::zeros((2, 6));
+        let others = Lines::new(text).parse(&Workers::default(), b',', out.view_mut());
+        let expected = [(0, "a,b"), (2, "3,"), (3, "4,5,6"), (4, "7,8x")];
+        assert_eq!(others.unwrap(), expected);
+        assert_eq!(out.column(1).to_vec(), [1.0, 25.0]);
+        assert_eq!(out.column(5).to_vec(), [-1000.0, 0.5]);
     }
 }
