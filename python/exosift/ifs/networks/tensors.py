@@ -10,12 +10,12 @@ from exosift._arrays import SPEED_OF_LIGHT, Array, robust_std
 from exosift._errors import InputError
 from exosift._progress import progress
 from exosift.ifs._blas import single_blas_thread, tall_product
+from exosift.ifs.bad_pixels import repaired_if_needed
 from exosift.ifs.classic import CorrelationResponse
 from exosift.ifs.correlation import HighPass, filtered_template
 from exosift.ifs.injection import Injector
 from exosift.ifs.matched import MatchedFilter
 from exosift.ifs.observation import Observation
-from exosift.ifs.preparation import repair
 from exosift.ifs.rotation import derotate, distances
 from exosift.ifs.starlight import no_starlight, star_spectra
 from exosift.ifs.template import Template
@@ -94,6 +94,7 @@ class PaperTensor(Tensor):
     _response: CorrelationResponse | None = None
 
     def _fill(self) -> None:
+        self.observation = repaired_if_needed(self.observation)
         self._scale = np.zeros((*self.values.shape[:3], 1), np.float32)
         for index, chosen in self._bins():
             self._fill_bin(index, chosen)
@@ -153,11 +154,11 @@ def _on_sky(cubes: Array, observation: Observation) -> Array:
 
 
 def _filtered_sum(observation: Observation) -> Array:
-    """The `(pixel, channel)` sum of exposures: repaired, over the star, filtered and derotated."""
-    high_pass, repaired = HighPass(observation.channels), repair(observation)
+    """The `(pixel, channel)` sum of the exposures, divided by the star, filtered and derotated."""
+    high_pass = HighPass(observation.channels)
     total = np.zeros((len(observation.channels), *observation.shape[2:]), np.float32)
     for index in progress(range(observation.shape[0]), "Correlating"):
-        exposure = repaired.take(index)
+        exposure = observation.take(index)
         cubes = [exposure.exposures[0]]
         star = star_spectra(exposure, cubes, slice(None), np.inf)
         if star.any():
