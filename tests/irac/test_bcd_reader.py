@@ -159,6 +159,7 @@ def with_card(content, keyword, value):
         (lambda content: with_card(content, "NAXIS", 0), "image"),
         (lambda content: with_card(content, "BMJD_OBS", None), "no BMJD_OBS"),
         (lambda content: with_card(content, "FLUXCONV", 0), "FLUXCONV is not positive"),
+        (lambda content: with_card(content, "GAIN", "1E308"), "a number beyond"),
         (lambda content: with_card(content, "BUNIT", "'DN'"), "BUNIT"),
     ],
 )

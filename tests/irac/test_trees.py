@@ -320,6 +320,8 @@ def test_bad_options_are_named(calibration, options, cause):
 def test_unfit_tables_are_named(calibration, model):
     with pytest.raises(InputError, match="100 frames"):
         irac.train(calibration[calibration["flags"] == 0][:100])
+    with pytest.raises(InputError, match="same in every frame"):
+        irac.train(columns(calibration) | {"flux": np.ones(len(calibration))})
     with pytest.raises(InputError, match="column pixels"):
         irac.train(columns(calibration), features=9)
     with pytest.raises(InputError, match="column noise_pixels"):

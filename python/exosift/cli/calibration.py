@@ -90,7 +90,7 @@ def train(
         raise InputError("--science is shown only in a report; add --report")
     compared = science and read_light_curve(science)
     corrector = irac.train(
-        [read_light_curve(file) for file in files],
+        files,
         model=model,
         features=features,
         search=search,

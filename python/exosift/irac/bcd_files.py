@@ -21,6 +21,7 @@ _OPTIONAL = ["AORKEY", "RONOISE", "AINTBEG", "ATIMEEND", "AFPAT2B", "AFPAT2E", "
 _NUMBERS = [*_REQUIRED, *_OPTIONAL, *WCS_KEYWORDS]
 _TEXTS = ["OBJECT", "BUNIT"]
 _LARGEST_SIDE = 1024
+_LARGEST_VALUE = 1e15
 
 _IMAGE = re.compile(r"(?P<stem>.*_)(?P<kind>c?bcd)(?P<suffix>\.fits?)", re.IGNORECASE)
 _ARCHIVE_NAME = re.compile(r"(SPITZER_I\d_\d+_\d+_\d+)_(\d+)_(\w+)\.fits?", re.IGNORECASE)
@@ -71,7 +72,9 @@ def find_bcds(paths: Paths) -> Files:
     for name in _REQUIRED:
         files.refuse(np.isnan(files[name]), f"it has no {name}, so it is not a current IRAC BCD")
     for name in _POSITIVE:
-        files.refuse(files[name] <= 0, f"its {name} is not positive")
+        files.refuse(files[name] < 1 / _LARGEST_VALUE, f"its {name} is not positive")
+    absurd = np.abs([files[name] for name in _NUMBERS]) > _LARGEST_VALUE
+    files.refuse(absurd.any(axis=0), f"its header holds a number beyond {_LARGEST_VALUE:g}")
     unit = np.char.lower(np.char.replace(files["BUNIT"], " ", ""))
     files.refuse(~np.isin(unit, ["mjy/sr", "mjysr-1", ""]), "its BUNIT is not MJy/sr")
     # A copy under another name has the same start time.

@@ -89,7 +89,7 @@ def read(
         time=each_frame(files["BMJD_OBS"]) + seconds / DAY + _MJD_ZERO,
         positions=positions,
         shape=shape,
-        aor=each_frame(np.nan_to_num(files["AORKEY"]).clip(0, 2**53).astype(np.int64)),
+        aor=each_frame(np.nan_to_num(files["AORKEY"]).astype(np.int64)),
         frame=np.where(each_frame(counts) > 1, index.clip(max=2**15 - 1), -1).astype(np.int16),
         temperature=each_frame(files["AFPAT2B"]) + warming,
         channel=int(files["CHNLNUM"][0]),

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -58,6 +59,8 @@ def photometry(
     >>> round(float(table["flux"][0]) / np.pi, 9)
     4.0
     """
+    if isinstance(visit, str | os.PathLike):
+        raise InputError(f"frames in files are measured as photometry(read({os.fspath(visit)!r}))")
     if not isinstance(visit, Visit):
         visit = Visit.from_array(visit, position=position)
     elif position is not None:

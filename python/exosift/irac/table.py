@@ -75,9 +75,10 @@ def check_table_name(path: PathLike) -> None:
 def write_table(table: Any, path: PathLike) -> None:
     """Write a photometry table atomically: as FITS, or as ECSV, which is far larger and slower."""
     check_table_name(path)
+    table = QTable(table, copy=False)
     with atomic(path) as draft:
         if draft.suffix.lower() == ".ecsv":
-            QTable(table, copy=False).write(draft, format="ascii.ecsv")
+            table.write(draft, format="ascii.ecsv")
             return
         from astropy.io import fits
 

@@ -84,6 +84,8 @@ class Visit:
         pixels = pixels[np.newaxis] if pixels.ndim == 2 else pixels
         if pixels.ndim != 3 or pixels.size == 0:
             raise InputError(f"frames must be (n, y, x) and not empty, but are {pixels.shape}")
+        if channel not in (None, 1, 2, 3, 4):
+            raise InputError(f"channel must be 1, 2, 3 or 4, not {channel!r}")
         count, height, width = pixels.shape
 
         def source(start: int, stop: int, rows: slice, columns: slice) -> Array:

@@ -106,6 +106,8 @@ def pool(
         raise InputError(f"the feature {worst} is missing in the tables")
     kept = known & Coverage.of(frames.x[known], frames.y[known]).holds(frames.x, frames.y)
     _enough(int(kept.sum()), "near others on the pixel, with every feature")
+    if not np.ptp(frames.gain[kept]):
+        raise InputError("the flux is the same in every frame, so there is no gain to learn")
     group = np.unique(np.concatenate(groups)[kept], return_inverse=True)[1]
     gain = np.full(len(frames), np.nan)
     gain[kept] = relative_gain(frames.gain[kept], frames.x[kept], frames.y[kept], group)

@@ -1,5 +1,6 @@
 """The columns of a photometry or light-curve table, as tree models need them."""
 
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,16 +11,18 @@ from exosift._arrays import Array, floats, plain
 from exosift._errors import InputError
 from exosift.irac.dates import days
 from exosift.irac.instrument import SUBARRAY, SUBARRAY_CORNER
-from exosift.irac.lightcurve import match_columns
+from exosift.irac.lightcurve import match_columns, read_light_curve
 
 _GAP_BETWEEN_OBSERVATIONS = 1 / 24
 _AXES = {"x": 0, "y": 1, "stamp_x": 0, "stamp_y": 1}
 
 
 class Table:
-    """Reads the columns of an astropy table, a data frame, a mapping or a structured array."""
+    """The columns of a file, an astropy table, a data frame, a mapping or a structured array."""
 
     def __init__(self, table: Any) -> None:
+        if isinstance(table, str | os.PathLike):
+            table = read_light_curve(table)
         names = getattr(getattr(table, "dtype", None), "names", None)
         if names is None and not hasattr(table, "keys"):
             raise InputError(f"a table must have named columns, but it is a {type(table).__name__}")

@@ -41,9 +41,9 @@ def train(
     """Learn the gain from photometry of constant stars.
 
     Args:
-        tables: A table with `time`, `flux`, `x` and `y`, or a list of them. The stars may differ
-            in brightness, since each observation gets its own level; with the paper's feature
-            sets, each table does.
+        tables: A table with `time`, `flux`, `x` and `y`, the path of one, or a list of these. The
+            stars may differ in brightness, since each observation gets its own level; with the
+            paper's feature sets, each table does.
         model: `"xgboost"`, `"forest"` or `"tree"`.
         features: `"default"` is the position and, if the tables have `noise_pixels`, the star's
             smear. The others are `"position"`, the paper's sets by size (9, 10, 11, 14, 16 or 20,
