@@ -8,6 +8,7 @@ import sys
 import tarfile
 import tempfile
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from exosift import irac
@@ -127,7 +128,24 @@ def elsewhere():
         paired(30, FIRST_SEED + 1000 * number, **scene)
 
 
+def curvature(count=30):
+    """What a strong phase curve costs a visit that covers only the eclipse."""
+    planet, depth = irac.Planet(0.8135, 2_456_000, 0.16, 4.87, 82.1), 3800e-6
+    shifts = []
+    for seed in range(FIRST_SEED + 20_000, FIRST_SEED + 20_000 + count):
+        depths = []
+        for amplitude in 0, 1700e-6:
+            light = partial(planet.light_curve, eclipse_depth=depth, phase_amplitude=amplitude)
+            visit = irac.simulate(planet, signal=light, duration=4.5 / 24, seed=seed)
+            found = irac.fit(irac.photometry(visit), planet)
+            depths.append(found.depth)
+        shifts.append((depths[1] - depths[0], found.depth_error))
+    shift, quoted = 1e6 * np.mean(shifts, axis=0)
+    print(f"A phase curve moves a depth of 3800 ± {quoted:.0f} ppm by {shift:+.0f} ppm")
+
+
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (injected, real, paired, coverage, elsewhere)}
+    every = injected, real, paired, coverage, elsewhere, curvature
+    studies = {study.__name__: study for study in every}
     for name in sys.argv[1:] or studies:
         studies[name]()

@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import astropy.units as units
-import batman
 import numpy as np
 import pytest
 from astropy.time import Time
@@ -9,21 +8,10 @@ from exosift import InputError, irac
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from tests.reference.eclipse_fit import batman_curve
+
 PLANET = irac.Planet(period=3, t0=2_455_000.25, rp=0.1, a=10, inc=90)
 TOML = "period = 3\nt0 = 2455000.25\nrp = 0.1\na = 10\ninc = 90\n"
-
-
-def plain_batman(planet, time, depth):
-    values = batman.TransitParams()
-    values.t0, values.per, values.rp, values.a = planet.t0, planet.period, planet.rp, planet.a
-    values.inc, values.ecc, values.w, values.fp = planet.inc, planet.ecc, planet.w, depth
-    values.u, values.limb_dark = list(planet.u), {2: "quadratic", 4: "nonlinear"}[len(planet.u)]
-    model = batman.TransitModel(values, time, max_err=0.1)
-    transit = model.light_curve(values)
-    values.t_secondary = model.get_t_secondary(values)
-    return (
-        transit + batman.TransitModel(values, time, transittype="secondary").light_curve(values) - 1
-    )
 
 
 @given(st.floats(3, 20), st.floats(80, 90), st.floats(0, 0.6), st.floats(-180, 360))
@@ -31,14 +19,14 @@ def test_light_curves_are_batmans(a, inc, ecc, w):
     assume(ecc == 0 or ecc > 1e-4)
     planet = irac.Planet(3, 0, 0.1, a, inc, ecc, w, u=(0.2, 0.1))
     time = np.linspace(-1, 5, 5001)
-    expected = plain_batman(planet, time, 1e-3)
+    expected = batman_curve(planet, time, 1e-3)
     np.testing.assert_allclose(planet.light_curve(time, 1e-3), expected, atol=1e-7, rtol=0)
 
 
 def test_nonlinear_limb_darkening_is_good_to_a_ppm():
     planet = replace(PLANET, t0=0, u=(0.5, -0.2, 0.1, -0.05))
     time = np.linspace(-0.1, 0.1, 301)
-    np.testing.assert_allclose(planet.light_curve(time), plain_batman(planet, time, 0), atol=1e-6)
+    np.testing.assert_allclose(planet.light_curve(time), batman_curve(planet, time, 0), atol=1e-6)
 
 
 def test_an_eccentric_eclipse_is_where_kepler_puts_it():

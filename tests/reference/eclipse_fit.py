@@ -6,18 +6,28 @@ from scipy.optimize import least_squares
 from scipy.spatial import KDTree
 
 
-def batman_curve(planet, time, depth, shift=0.0):
-    """A transit and an eclipse, which is `shift` days late."""
+def _parameters(planet):
     values = batman.TransitParams()
     values.t0, values.per, values.rp, values.a = planet.t0, planet.period, planet.rp, planet.a
-    values.inc, values.ecc, values.w, values.fp = planet.inc, planet.ecc, planet.w, depth
+    values.inc, values.ecc, values.w = planet.inc, planet.ecc, planet.w
     values.u = list(planet.limb_darkening)
     values.limb_dark = {2: "quadratic", 4: "nonlinear"}[len(values.u)]
-    model = batman.TransitModel(values, time, max_err=0.1)
-    transit = model.light_curve(values)
-    values.t_secondary = model.get_t_secondary(values) + shift
-    eclipse = batman.TransitModel(values, time, transittype="secondary").light_curve(values)
-    return transit + eclipse - 1
+    return values
+
+
+def eclipse_curve(planet, time, depth, shift=0.0):
+    """An eclipse that is `shift` days late."""
+    values = _parameters(planet)
+    predicted = batman.TransitModel(values, time[:1], fac=1).get_t_secondary(values)
+    values.fp, values.t_secondary = depth, predicted + shift
+    return batman.TransitModel(values, time, fac=1, transittype="secondary").light_curve(values)
+
+
+def batman_curve(planet, time, depth):
+    """Transits and eclipses."""
+    values = _parameters(planet)
+    transit = batman.TransitModel(values, time, max_err=0.1).light_curve(values)
+    return transit + eclipse_curve(planet, time, depth) - 1
 
 
 def covariance(time, white, variance, timescale):
@@ -79,7 +89,7 @@ def fit_depth(table, planet, method, *, order=1, fit_time=True):
     across = (time - time.mean()) / np.ptp(time)
 
     def residuals(values):
-        signal = batman_curve(planet, time, values[0], values[-1] if fit_time else 0)
+        signal = eclipse_curve(planet, time, values[0], values[-1] if fit_time else 0)
         signal *= np.polynomial.polynomial.polyval(across, [1, *values[1 : 1 + order]])
         return flux - signal * gain(flux / signal)
 

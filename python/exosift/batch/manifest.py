@@ -1,7 +1,6 @@
 """A table with one job in each row."""
 
 import difflib
-import glob
 import logging
 import os
 import re
@@ -9,12 +8,11 @@ import typing
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal
+from typing import Any
 
 from exosift._errors import InputError
 from exosift._tables import heading_key, read_records
-from exosift._tables.text import MAYBE_THOUSANDS
+from exosift.batch.cells import convert
 from exosift.jobs.detect import DetectJob
 from exosift.jobs.eclipse import EclipseJob
 
@@ -23,9 +21,6 @@ MAX_JOBS = 100_000
 RESERVED_NAMES = ("summary.ecsv", "index.html")
 
 _REQUIRED = ("name", "job", "inputs")
-_TRUTH = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(
-    ("false", "no", "n", "0"), False
-)
 
 log = logging.getLogger(__name__)
 
@@ -116,72 +111,7 @@ def _job(kind: str, cells: dict[str, str], folder: Path) -> Any:
     options = {}
     for name, cell in cells.items():
         try:
-            options[name] = _convert(cell, hints[name], folder)
+            options[name] = convert(cell, hints[name], folder)
         except ValueError as error:
             raise InputError(f"{name} is {cell!r}, but {error}") from None
     return JOBS[kind](**options)
-
-
-def _convert(cell: str, hint: Any, folder: Path) -> Any:
-    """A cell as the type that its option declares."""
-    origin, inner = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (UnionType, typing.Union):
-        return _convert(cell, next(part for part in inner if part is not NoneType), folder)
-    if origin is list and inner[0] is Path:
-        return _paths(cell, folder)
-    if origin in (list, tuple):
-        words = _words(cell, len(inner) if origin is tuple else None)
-        if origin is tuple:
-            if len(words) != len(inner):
-                raise ValueError(f"must be {len(inner)} values with spaces between")
-            return tuple(_convert(w, part, folder) for w, part in zip(words, inner, strict=True))
-        size = len(typing.get_args(inner[0])) if typing.get_origin(inner[0]) is tuple else 1
-        groups = (" ".join(words[start : start + size]) for start in range(0, len(words), size))
-        return [_convert(group, inner[0], folder) for group in groups]
-    if origin is Literal or hint is bool:
-        choices = {str(choice).casefold(): choice for choice in inner} or _TRUTH
-        if cell.casefold() not in choices:
-            raise ValueError(f"must be one of {', '.join(choices)}")
-        return choices[cell.casefold()]
-    if hint in (int, float):
-        return _number(cell, hint)
-    return folder / os.path.expanduser(cell) if hint is Path else cell  # noqa: PTH111
-
-
-def _words(cell: str, count: int | None) -> list[str]:
-    """Values part at spaces, semicolons or bars, and at commas that cannot be decimal marks."""
-    words = re.split(r",?[\s;|]+", cell.strip("()[] "))
-    if len(words) == 1 and (count or "." in cell or cell.count(",") > 1):
-        return words[0].split(",")
-    return words
-
-
-def _number(cell: str, kind: type) -> Any:
-    if MAYBE_THOUSANDS.fullmatch(cell):
-        raise ValueError("its comma may mark thousands or decimals; write numbers like 1234.5")
-    try:
-        value = float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        raise ValueError("must be a number") from None
-    if kind is int and not value.is_integer():
-        raise ValueError("must be a whole number")
-    return kind(value)
-
-
-def _paths(cell: str, folder: Path) -> list[Path]:
-    """The whole cell if it names something; else its parts between `;` or `|`; else its words."""
-
-    def matches(part: str) -> list[Path]:
-        part = os.path.expanduser(part)  # noqa: PTH111
-        if os.path.exists(folder / part):  # noqa: PTH110  # It is false for a name that is too long.
-            return [folder / part]
-        return [folder / name for name in sorted(glob.glob(part, root_dir=folder))]  # noqa: PTH207
-
-    parts = [part.strip() for part in re.split(r"[;|]", cell) if part.strip()]
-    words = [word.strip('"') for word in re.findall(r'"[^"]+"|[^\s,;|"]+', cell)]
-    for attempt in ([cell], parts, words):
-        found = [matches(part) for part in attempt]
-        if found and all(found):
-            return [path for group in found for path in group]
-    missing = next((part for part in parts if not matches(part)), cell)
-    raise ValueError(f"there is no file or folder {folder / missing}")

@@ -1,0 +1,148 @@
+"""Long runs, large visits and kills: `python -m benches.batch_scale STUDY...`.
+
+`archive` and `million` each write about 6 GB of simulated BCD files into the temporary folder.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+from exosift import irac, run_batch
+
+
+def write_planet(folder):
+    names = ("period", "t0", "rp", "a", "inc", "ecc", "w")
+    (folder / "b.toml").write_text("".join(f"{n} = {getattr(irac.XO_3B, n)}\n" for n in names))
+    return folder / "b.toml"
+
+
+def write_manifest(folder, inputs):
+    rows = [f"visit{n},eclipse,{path},{write_planet(folder)}" for n, path in enumerate(inputs)]
+    (folder / "jobs.csv").write_text("\n".join(["name,job,inputs,planet", *rows]))
+    return folder / "jobs.csv"
+
+
+def visits(folder, count, **scene):
+    for seed in range(count):
+        irac.simulate(seed=seed, **scene).write(folder / f"bcd{seed}")
+    return [folder / f"bcd{seed}" for seed in range(count)]
+
+
+def start(*arguments):
+    """In a process group of its own, as a terminal would start it."""
+    command = [sys.executable, "-m", "exosift", *map(str, arguments)]
+    return subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, process_group=0
+    )
+
+
+def watched(run):
+    """The run's seconds, its processor seconds, and its private memory in MB over time."""
+    began, memory, seconds = time.perf_counter(), [], {}
+    while run.poll() is None:
+        with suppress(psutil.Error):
+            family = [parent := psutil.Process(run.pid), *parent.children(recursive=True)]
+            memory.append(sum(p.memory_info().rss - p.memory_info().shared for p in family) / 1e6)
+            seconds |= {p.pid: sum(p.cpu_times()[:2]) for p in family}
+        time.sleep(0.1)
+    assert run.returncode == 0
+    return time.perf_counter() - began, sum(seconds.values()), np.array(memory)
+
+
+def archive(folder, count=100):
+    manifest = write_manifest(folder, visits(folder, count))
+    seconds, processor, memory = watched(start("batch", manifest, "--out", folder / "out"))
+    peaks = ", ".join(f"{part.max():.0f}" for part in np.array_split(memory, 4))
+    print(
+        f"{count} visits: {seconds:.0f} s ({processor:.0f} s of processor); "
+        f"peak MB by quarter: {peaks}"
+    )
+
+
+def dask(folder, count=40):
+    from distributed import LocalCluster
+
+    manifest, seconds = write_manifest(folder, visits(folder, 4) * (count // 4)), []
+    for workers in 1, 2:
+        loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        with LocalCluster(n_workers=workers, threads_per_worker=1, **loopback) as cluster:
+            began = time.perf_counter()
+            table = run_batch(
+                manifest, folder / f"out{workers}", scheduler=cluster.scheduler_address
+            )
+            seconds.append(time.perf_counter() - began)
+            assert set(table["status"]) == {"done"}
+    one, two = seconds
+    print(f"{count} visits on Dask: one worker {one:.1f} s, two {two:.1f} s ({one / two:.2f}x)")
+
+
+def million(folder):
+    for frames in 100_000, 1_000_000:
+        frame_time = 8.5 * 3600 / frames / 0.984 - 0.02
+        [bcds] = visits(folder / str(frames), 1, frame_time=frame_time)
+        run = start("eclipse", bcds, "--planet", write_planet(folder), "--out", folder / "out")
+        seconds, _, memory = watched(run)
+        table = irac.photometry(irac.read(bcds))
+        fitting = min(timeit.repeat(partial(irac.fit, table, irac.XO_3B), repeat=2, number=1))
+        print(
+            f"{len(table):,} frames: the command takes {seconds:.1f} s and {memory.max():.0f} MB, "
+            f"and the fit alone {fitting:.2f} s; {irac.fit(table, irac.XO_3B).headline()}"
+        )
+
+
+def contents(out):
+    return {file.relative_to(out): file.read_bytes() for file in out.rglob("*") if file.is_file()}
+
+
+def kills(folder, count=20):
+    manifest, random = (
+        write_manifest(folder, visits(folder, 6, frame_time=12)),
+        np.random.default_rng(0),
+    )
+    length = watched(start("batch", manifest, "--out", folder / "whole"))[0]
+    same, finished = 0, []
+    for trial in range(count):
+        shutil.rmtree(out := folder / "killed", ignore_errors=True)
+        with start("batch", manifest, "--out", out) as run:
+            time.sleep(random.uniform(0, length))
+            # Every other kill spares the workers, which then race with the resumed run.
+            (os.killpg if trial % 2 else os.kill)(run.pid, signal.SIGKILL)
+        finished.append(len(list(out.glob("visit*/job.json"))))
+        watched(start("batch", manifest, "--out", out))
+        same += contents(out) == contents(folder / "whole")
+    print(f"{same} of {count} killed runs resumed to the same bytes; jobs done before: {finished}")
+
+
+def interrupt(folder):
+    [bcds] = visits(folder, 1, frame_time=0.4)
+    commands = {
+        "eclipse": ["eclipse", bcds, "--planet", write_planet(folder), "--samples", 100_000],
+        "batch": ["batch", write_manifest(folder, [bcds] * 40)],
+    }
+    for name, arguments in commands.items():
+        delays = []
+        for moment in np.linspace(0.3, 4, 8):
+            with start(*arguments, "--out", folder / "out") as run:
+                time.sleep(moment)
+                os.killpg(run.pid, signal.SIGINT)
+                sent = time.perf_counter()
+            delays.append(time.perf_counter() - sent)
+            assert run.returncode in (130, -signal.SIGINT)
+        print(f"Ctrl-C in {name}: it stops within {max(delays):.2f} s")
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (archive, dask, million, kills, interrupt)}
+    for name in sys.argv[1:] or studies:
+        with tempfile.TemporaryDirectory() as scratch:
+            studies[name](Path(scratch))

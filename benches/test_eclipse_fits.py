@@ -1,0 +1,230 @@
+"""Fits, light-curve files and the commands `eclipse` and `batch`, beside their plain versions."""
+
+import itertools
+import subprocess
+import sys
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+
+import emcee
+import numpy as np
+import pandas
+import pytest
+from exosift import irac, threads
+from exosift.irac import XO_3B
+from exosift.irac.fitting.noise import NoiseGrid
+from scipy.interpolate import RegularGridInterpolator
+from scipy.linalg import solve_triangular
+
+from benches.batch_scale import write_manifest, write_planet
+from tests.reference import eclipse_fit as reference
+from tests.reference.eclipse_recipe import draw
+
+PLAIN = "NumPy, SciPy and batman"
+METHODS = ["pld", "polynomial", "bliss", "kernel"]
+COLUMNS = ["time", "flux", "x", "y", "noise_pixels", "flags"]
+
+
+@cache
+def visit(frame_time):
+    return irac.simulate(frame_time=frame_time)
+
+
+@cache
+def measured(frame_time):
+    return irac.photometry(visit(frame_time))
+
+
+def python(*arguments):
+    subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("frame_time", [12, 2, 0.4])
+@pytest.mark.parametrize("method", METHODS)
+def test_one_correction(race, method, frame_time):
+    table = measured(frame_time)
+    race(
+        f"`irac.fit`, {method}, {len(table):,} frames",
+        lambda: irac.fit(table, XO_3B, method),
+        {f"{PLAIN}: one fit, formal errors": lambda: reference.fit_depth(table, XO_3B, method)},
+    )
+
+
+@pytest.mark.parametrize("frame_time", [12, 2])
+def test_auto(race, frame_time):
+    table = measured(frame_time)
+
+    def each_choice():
+        trial = table.copy()
+        for flux in table["flux_by_radius"].T:
+            trial["flux"] = flux
+            for method in METHODS:
+                reference.fit_depth(trial, XO_3B, method)
+
+    race(
+        f"`irac.fit`, auto, {len(table):,} frames",
+        lambda: irac.fit(table, XO_3B),
+        {f"{PLAIN}: 4 methods on 7 apertures": each_choice},
+    )
+
+
+@pytest.mark.parametrize("frame_time", [12, 2])
+def test_sampling(race, frame_time):
+    table = measured(frame_time)
+    found, curve = irac.fit(table, XO_3B), table[table["flags"] == 0]
+    time, flux = np.asarray(curve["time"]), np.asarray(curve["flux"] / np.median(curve["flux"]))
+    x, y = np.asarray(curve["x"]) - 15, np.asarray(curve["y"]) - 15
+    basis = np.linalg.qr(np.column_stack([x**0, x, y, x * x, x * y, y * y]))[0]
+
+    def log_likelihood(values):
+        ratio = flux / reference.eclipse_curve(XO_3B, time, *values)
+        return -0.5 * np.sum((ratio - basis @ (basis.T @ ratio)) ** 2) / found.residual_rms**2
+
+    start = np.random.default_rng(0).normal([1.5e-3, 0], 1e-4, (16, 2))
+    sampler = emcee.EnsembleSampler(16, 2, log_likelihood)
+    race(
+        f"`Fit.sample`, 160 steps of 16 walkers, {len(table):,} frames",
+        lambda: found.sample(16),
+        {"emcee on batman": lambda: sampler.run_mcmc(start, 160)},
+    )
+
+
+@pytest.mark.parametrize("count", [200, 1200])
+def test_whitening(race, count):
+    time, columns = np.linspace(0, 0.35, count), np.random.default_rng(0).normal(size=(count, 40))
+    noise = NoiseGrid.of(time, np.full(count, 64), 1.0, 2 / 86400)
+
+    def dense():
+        for model in noise.models:
+            factor = np.linalg.cholesky(reference.covariance(time, noise.white, *model))
+            solve_triangular(factor, columns, lower=True)
+
+    race(
+        f"Whitening {count:,} bins under 25 noise models",
+        lambda: noise.whiten(columns),
+        {"SciPy, dense Cholesky": dense},
+    )
+
+
+@pytest.mark.parametrize("count", [1000, 15_000, 1_000_000])
+def test_light_curve(race, count):
+    time = XO_3B.eclipse_time() + np.linspace(-0.18, 0.18, count)
+    race(
+        f"`Planet.light_curve`, {count:,} times",
+        lambda: XO_3B.light_curve(time, 1.5e-3),
+        {"batman": lambda: reference.batman_curve(XO_3B, time, 1.5e-3)},
+    )
+
+
+@pytest.mark.parametrize("copies", [1, 60])
+def test_reading_text(race, tmp_path, copies):
+    path, rows = (
+        tmp_path / "curve.csv",
+        np.tile(np.transpose([measured(2)[c] for c in COLUMNS]), (copies, 1)),
+    )
+    np.savetxt(path, rows, "%.14g,%.7g,%.7g,%.7g,%.5g,%d", header=",".join(COLUMNS), comments="")
+    race(
+        f"`read_light_curve`, {len(rows):,} rows of CSV",
+        lambda: irac.read_light_curve(path),
+        {
+            "pandas": lambda: pandas.read_csv(path),
+            "NumPy": lambda: np.loadtxt(path, delimiter=",", skiprows=1),
+        },
+    )
+
+
+@pytest.mark.parametrize("frame_time", [12, 0.4])
+def test_saving(race, tmp_path, frame_time):
+    found = irac.fit(measured(frame_time), XO_3B)
+    frame = found.light_curve.to_pandas()
+
+    def with_pandas():
+        frame.to_csv(tmp_path / "curve.csv")
+        found.alternatives.to_pandas().to_csv(tmp_path / "alternatives.csv")
+        draw(found.light_curve, found.alternatives["depth", "depth_error"][:20], tmp_path)
+
+    race(
+        f"`Fit.save`, with its plot and report, {len(frame):,} frames",
+        lambda: found.save(tmp_path),
+        {"pandas and matplotlib": with_pandas},
+    )
+
+
+def test_binning_a_fit(race):
+    found = irac.fit(measured(0.4), XO_3B, "pld")
+    frame, sizes = found.light_curve.to_pandas(), found.rms_by_bin_size()["frames"]
+    residual = frame["residual"].to_numpy()
+
+    def plain():
+        frame.groupby(pandas.cut(frame["time"], 150, labels=False)).mean()
+        return [residual[len(residual) % n :].reshape(-1, n).mean(axis=1).std() for n in sizes]
+
+    race(
+        f"`Fit.binned` and `rms_by_bin_size`, {len(frame):,} frames",
+        lambda: (found.binned(), found.rms_by_bin_size()),
+        {"pandas and NumPy": plain},
+    )
+
+
+@pytest.mark.parametrize("frame_time", [12, 0.4])
+def test_gain_map(race, frame_time):
+    table, axis = measured(frame_time), np.linspace(14.5, 15.5, 500)
+    gain = np.random.default_rng(0).normal(1, 0.01, (500, 500))
+    ours = irac.GainMap(axis, axis, gain)
+    theirs = RegularGridInterpolator((axis, axis), gain, bounds_error=False)
+    race(
+        f"`GainMap.calibrate`, {len(table):,} frames",
+        lambda: ours.calibrate(table),
+        {"SciPy": lambda: theirs((table["y"], table["x"]))},
+    )
+
+
+def test_small_calls(race, tmp_path):
+    planet, (depths, errors) = write_planet(tmp_path), np.random.default_rng(0).random((2, 10))
+
+    def unchecked():
+        tomllib.loads(planet.read_text())
+        mean = np.average(depths, weights=errors**-2)
+        return depths.std(ddof=1), np.sum(((depths - mean) / errors) ** 2)
+
+    race(
+        "`Planet.read` and `compare`, which mostly check their input",
+        lambda: (irac.Planet.read(planet), irac.compare(depths, errors)),
+        {"tomllib and NumPy, with no checks": unchecked},
+    )
+
+
+@pytest.mark.parametrize("source", ["BCD files", "a CSV file"])
+def test_eclipse_command(race, tmp_path, source):
+    planet, path = write_planet(tmp_path), tmp_path / ("bcd" if source == "BCD files" else "a.csv")
+    if source == "BCD files":
+        visit(2).write(path)
+    else:
+        measured(2)[COLUMNS].write(path)
+    race(
+        f"`exosift eclipse`, 15,000 frames from {source}, the whole process",
+        lambda: python("exosift", "eclipse", path, "--planet", planet, "--out", tmp_path),
+        {
+            "A plain script": lambda: python(
+                "tests.reference.eclipse_recipe", path, planet, tmp_path
+            )
+        },
+    )
+
+
+def test_batch_command(race, tmp_path):
+    visit(2).write(bcds := tmp_path / "bcd")
+    manifest, planet = write_manifest(tmp_path, [bcds] * 16), write_planet(tmp_path)
+    folders = (tmp_path / f"out{number}" for number in itertools.count())
+
+    def like_xargs():
+        command = partial(python, "exosift", "eclipse", bcds, "--planet", planet, "--out")
+        with ThreadPoolExecutor(threads()) as pool:
+            list(pool.map(command, itertools.islice(folders, 16)))
+
+    race(
+        "`exosift batch`, 16 visits of 15,000 frames",
+        lambda: python("exosift", "batch", manifest, "--out", next(folders)),
+        {"`exosift eclipse` for each, one on each core": like_xargs},
+    )
