@@ -16,7 +16,7 @@ from exosift import irac
 from tests.conftest import DATA
 
 DEPTH = 1500e-6
-FIRST_SEED = 100_000
+FIRST_SEED = 200_000
 
 
 def rms(values):

@@ -165,6 +165,17 @@ def test_a_phase_curve_across_a_pointing_jump(ecc):
     assert found.phase_offset_error < 6
 
 
+def test_a_phase_curve_does_not_hide_part_of_a_lone_eclipse():
+    planet = replace(PLANET, period=0.8, rp=0.16)
+    scene = {"centre": planet.eclipse_time(), "hours": 4.5, "noise": 2.5e-3}
+    flat, curved = (observe(planet, 4e-3, phase_amplitude=a, **scene) for a in (0, 1.7e-3))
+
+    def loss(baseline):
+        return np.subtract(*(irac.fit(t, planet, baseline=baseline).depth for t in (flat, curved)))
+
+    assert abs(loss("auto")) < 60e-6 < 120e-6 < loss("linear")
+
+
 def test_dilution_and_its_uncertainty():
     planet = replace(PLANET, dilution=0.5)
     found = irac.fit(observe(planet, noise=3e-4), replace(planet, dilution_error=0.15))

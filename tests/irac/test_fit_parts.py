@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from exosift import InputError, irac
 from exosift._core.corrections import whiten
-from exosift.irac.fitting import corrections
+from exosift.irac.fitting import smoothers
 from exosift.irac.fitting.bins import Bins
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import RegularGridInterpolator
 
 from tests.reference import eclipse_fit as reference
 
@@ -72,7 +73,7 @@ def test_small_bins_tile_the_large_ones(seed, size):
 def test_kernel_weights_are_the_plain_ones(seed, axes):
     random = np.random.default_rng(seed)
     position, values = random.normal(size=(300, axes)), random.normal(size=300)
-    found = corrections.kernel_matrix(position, np.ones(300)) @ values
+    found = smoothers.kernel_matrix(position, np.ones(300)) @ values
     np.testing.assert_allclose(found, reference.kernel_smoother(position, 50)(values), atol=1e-12)
 
 
@@ -81,8 +82,21 @@ def test_bliss_weights_are_the_plain_ones(seed):
     random = np.random.default_rng(seed)
     # So dense that the finest grid has enough points at each knot.
     position, values = random.normal(15, 0.002, (1500, 2)), random.normal(size=1500)
-    found = corrections.bliss_matrix(position, np.ones(1500)) @ values
+    found = smoothers.bliss_matrix(position, np.ones(1500)) @ values
     np.testing.assert_allclose(found, reference.bliss_smoother(position, 0.004)(values), atol=1e-12)
+
+
+@given(seeds, st.integers(2, 9), st.integers(2, 9))
+def test_a_gain_map_is_scipys_interpolation(seed, width, height):
+    random = np.random.default_rng(seed)
+    x, y = np.linspace(14, 16, width), np.linspace(15, 15.5, height)
+    gain = np.where(random.random((height, width)) < 0.1, np.nan, random.random((height, width)))
+    table = dict(zip(["time", "flux", "x", "y"], random.uniform(13.9, 16.1, (4, 99)), strict=True))
+    table["x"][:4], table["y"][4:6] = [np.nan, np.inf, -np.inf, 1e300], [np.nan, np.inf]
+    plain = RegularGridInterpolator((y, x), gain, bounds_error=False)
+    with np.errstate(all="ignore"):
+        expected = plain((table["y"], table["x"]))
+    np.testing.assert_allclose(irac.GainMap(x, y, gain).calibrate(table), expected)
 
 
 def test_the_mixture_is_the_dense_gaussian_algebra():

@@ -39,6 +39,11 @@ class Orbit(NamedTuple):
         """From the star, in its radii, at an angle from the ascending node."""
         return self.a * (1 - self.ecc**2) / (1 + self.ecc * np.cos(angle - math.radians(self.w)))
 
+    def angular_speed(self, event: Event) -> float:
+        """In radians a day."""
+        closeness = self.a / self.distance(_CONJUNCTION[event])
+        return float(2 * math.pi / self.period * math.sqrt(1 - self.ecc**2) * closeness**2)
+
     def days_between(self, start: float, end: Any) -> Any:
         """The time from one angle to another, modulo the period."""
 

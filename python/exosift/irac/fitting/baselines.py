@@ -20,6 +20,7 @@ BASELINES = {
 
 _TERM_PRIORS = {
     "level": FREE,
+    "planet": 1.0,
     "slope": 1e-3,
     "curvature": 7e-4,
     "fast ramp": 1e-3,
@@ -45,16 +46,19 @@ class Trends:
         visits: Each visit's first and last time.
         jumps: The times at which the pointing changes inside a visit.
         baseline: `auto`, or the name of the one baseline, whose terms are then free.
+        bend: The prior of the planet's own curvature in flux per day squared, which `auto` adds to
+            every baseline.
     """
 
-    def __init__(self, visits: Array, jumps: Array, baseline: str) -> None:
+    def __init__(self, visits: Array, jumps: Array, baseline: str, bend: float) -> None:
         self._visits, self._jumps, self._free = visits, jumps, baseline != "auto"
+        self._bend, always = bend, ["level"] if self._free or not bend else ["level", "planet"]
         chosen = {k: v for k, v in BASELINES.items() if baseline in ("auto", k)}
-        self._terms = list(dict.fromkeys(["level", *(t for _, ts in chosen.values() for t in ts)]))
+        self._terms = list(dict.fromkeys([*always, *(t for _, ts in chosen.values() for t in ts)]))
         terms = np.array(self._terms * len(visits) + ["step"] * len(jumps))
         self.baselines = [
             Baseline(
-                name + suffix, chance, np.flatnonzero(np.isin(terms, ["level", *used, *extra]))
+                name + suffix, chance, np.flatnonzero(np.isin(terms, [*always, *used, *extra]))
             )
             for name, (chance, used) in chosen.items()
             for suffix, extra in [("", []), (" + steps", ["step"])][: 1 + bool(len(jumps))]
@@ -67,6 +71,7 @@ class Trends:
         for visit, (start, end) in enumerate(self._visits):
             across = 2 * (time - start) / max(end - start, MINUTE) - 1
             shapes = {"level": 1.0, "slope": across, "curvature": 1.5 * across**2 - 0.5}
+            shapes["planet"] = self._bend * (time - (start + end) / 2) ** 2
             for term in self._terms:
                 if term in _RAMP_TIMESCALES:
                     shapes[term] = np.exp(-np.abs(time - start) / _RAMP_TIMESCALES[term])

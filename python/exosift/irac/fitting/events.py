@@ -22,8 +22,9 @@ _LEAST_COVERAGE = 0.2
 """Of an event's duration, both inside it and outside."""
 _PHASE_CURVE_COVERAGE = 0.5
 _LIMB_DARKENING_PRIOR = 0.1
+# As shares of the transit's depth; a hot day side gives about a tenth of that depth.
+_FIRST_HARMONIC_PRIOR = 0.05
 _SECOND_HARMONIC_PRIOR = 0.01
-"""Of the transit's depth; a day side gives about a tenth of that depth."""
 
 
 def during(orbit: Orbit, event: Event, time: Array) -> Array:
@@ -51,6 +52,11 @@ def covered_events(orbit: Orbit, frames: Frames, wanted: str) -> tuple[tuple[Eve
         wanted == "auto" and any(_follows_the_orbit(orbit, time) for time in visits)
     )
     return events, curve and "eclipse" in events
+
+
+def phase_bend(orbit: Orbit, event: Event) -> float:
+    """How far the phases may bend the baseline around an event, in flux per day squared."""
+    return _FIRST_HARMONIC_PRIOR * orbit.rp**2 * orbit.angular_speed(event) ** 2 / 2
 
 
 def _follows_the_orbit(orbit: Orbit, time: Array) -> bool:

@@ -12,18 +12,18 @@ from exosift.irac.fitting.average import Mixture
 from exosift.irac.fitting.baselines import Trends
 from exosift.irac.fitting.bins import Bins
 from exosift.irac.fitting.corrections import Reduction
-from exosift.irac.fitting.events import SignalModel, covered_events, during
+from exosift.irac.fitting.events import SignalModel, covered_events, during, phase_bend
 from exosift.irac.fitting.frames import Frames
 from exosift.irac.fitting.noise import NoiseGrid
 from exosift.irac.fitting.problem import Likelihood, Problem, Values
 from exosift.irac.fitting.search import locate, refine, settling_time
+from exosift.irac.fitting.smoothers import smoother
 from exosift.irac.planet import Planet
 
 _BINS = 200
 _BINS_IN_AN_EVENT = 16
 _MOST_BINS = 1200
 _MOST_POINTINGS = 100
-_MOST_SMOOTHER_CELLS = 100_000_000
 _LEAST_NOISE = 1e-6
 
 
@@ -89,9 +89,9 @@ def solve(frames: Frames, planet: Planet, settings: Settings) -> Solution:
     exposure = frames.cadence if settings.exposure is None else settings.exposure
     model = SignalModel.of(planet, frames, bins, events, phase_curve=phase_curve, exposure=exposure)
     time = frames.time - model.epoch
-    trends = Trends(
-        spans - model.epoch, time[np.setdiff1d(pointings, visits.starts)], settings.baseline
-    )
+    jumps = time[np.setdiff1d(pointings, visits.starts)]
+    bend = 0 if phase_curve else phase_bend(planet.orbit, events[0])
+    trends = Trends(spans - model.epoch, jumps, settings.baseline, bend)
     relative = _relative_flux(frames, visits)
     steps = np.diff(relative[:, 0])
     sigma = max(
@@ -148,9 +148,5 @@ def _reductions(
     if names := corrections.regression_names(frames, method):
         ways = corrections.trainings(bins, size)
         reductions += corrections.regressions(frames, flux, bins, sigma, names, ways)
-    for name in ("bliss", "kernel"):
-        if method in ("auto", name):
-            if size and len(frames) / size * len(bins) > _MOST_SMOOTHER_CELLS:
-                raise InputError(f"a bin_size of {size} is too small for {name} on so many frames")
-            reductions.append(corrections.smoother(name, frames, flux, bins, sigma, size))
-    return reductions
+    smoothed = [name for name in ("bliss", "kernel") if method in ("auto", name)]
+    return reductions + [smoother(name, frames, flux, bins, sigma, size) for name in smoothed]
