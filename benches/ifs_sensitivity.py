@@ -8,7 +8,6 @@ a 2000 K BT-Settl model as the template, Vega, and ESO's telluric transmission.
 
 import argparse
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 from exosift import ifs
@@ -19,24 +18,10 @@ from exosift.ifs.scoring import limiting_contrasts
 from exosift.ifs.starlight import splines
 
 from tests.conftest import DATA
+from tests.reference.spectra import real_spectra
 
 ANNULI = ((1, 2), (2, 3), (3, 4))
 FWHM = 4.8
-
-
-@cache
-def real_spectra():
-    with np.load(DATA / "ifs" / "spectra.npz") as file:
-        names = {
-            "planet": "vhs1256b",
-            "template": "btsettl2000",
-            "star": "vega",
-            "telluric": "telluric",
-        }
-        return {
-            role: ifs.Template(file["wavelength"], file[name], name=name)
-            for role, name in names.items()
-        }
 
 
 def scene(seed, companions=(), **changes):
@@ -173,7 +158,7 @@ def shortcut_check(simulation, made, injector, random, annulus):
             for source in other._sources:
                 other.stack.add(source.spectrum, source.response)
             added = peaks.value_at(other.stack.scores - detector.stack.scores, *place) @ filters[0]
-            noise = detector.noise(filters)[:, :, 0] * detector.scatter(0)[:, :, middle]
+            noise = detector.stack.noise(filters)[:, :, 0] * detector.scatter(0)[:, :, middle]
             expected = peaks.value_at(
                 detector.planet_scores(injector, *place)[0][:, :, middle] * noise, *place
             )
@@ -216,7 +201,7 @@ def oracle(seed, count=6):
                 companion.position(empty.lazy),
             )
             added = without.on(simulation.lazy).stack.scores - without.stack.scores
-            noise = (without.noise(without.filters[0]) * without.scatter(0))[:, :, 0]
+            noise = (without.stack.noise(without.filters[0]) * without.scatter(0))[:, :, 0]
             snr = peaks.value_at(added @ without.filters[0][0] / noise, *place)
             shares.append(snr / oracle_snr(simulation, companion))
     for (inner, outer), own in zip(ANNULI, np.reshape(shares, (-1, 3)).T, strict=True):

@@ -141,8 +141,8 @@ def starlight_fit(obs, index, spans=11, band=112):
     return star[:, None], model, residual, weight
 
 
-def repaired(obs, index):
-    _, model, residual, weight = starlight_fit(obs, index)
+def repaired(obs, index, spans=11):
+    _, model, residual, weight = starlight_fit(obs, index, spans)
     cube = np.array(obs.exposures[index], np.float32)
     cube[obs.channels] = np.where(weight > 0, model + residual, model).reshape(-1, *obs.shape[2:])
     return cube
@@ -163,7 +163,7 @@ def matched_scores(obs, template, velocities, spans=11):
     image = np.repeat(image, 50, axis=0)[: len(wavelength)]
     ghost = information * image
     stack -= ghost * (np.sum(image * stack, axis=1) / np.sum(image * ghost, axis=1))[:, None]
-    blackbody = wavelength**-5 / np.expm1(14388 / (wavelength * obs.star_model))
+    blackbody = wavelength**-5 / np.expm1(14388 / (wavelength * 8000))
     root = np.sqrt(np.median(information, axis=1))[:, None]
     whitened = template_spectra(obs, template, velocities) / blackbody[:, None] * root
     smooth = continuum_basis(wavelength, spans) * root

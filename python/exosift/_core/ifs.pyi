@@ -20,6 +20,7 @@ __all__ = [
     "snr_map",
     "star_spectra",
     "stim",
+    "votable_cells",
     "warp",
 ]
 
@@ -84,4 +85,5 @@ def star_spectra(
     cubes: Sequence[_Array], channels: _Array, aperture: _Aperture, clip: float
 ) -> _Array: ...
 def stim(cube: _Array, out: _Array) -> None: ...
+def votable_cells(body: str) -> _Array: ...
 def warp(cubes: Sequence[_Array], motions: _Array, method: str, out: _Array) -> None: ...

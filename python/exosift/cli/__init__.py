@@ -1,5 +1,7 @@
 """The `exosift` command: it parses arguments, calls the library and prints."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -23,6 +25,10 @@ for group in (planets, calibration, eclipses, batch):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
+    if arguments is None:
+        # Imports make many objects and no garbage, and sweeping them takes a tenth of a short run.
+        gc.set_threshold(30_000)
+        atexit.register(gc.freeze)
     log, handler = logging.getLogger("exosift"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -8,7 +8,7 @@ from exosift._arrays import Array
 from exosift.ifs._blas import single_blas_thread
 from exosift.ifs.exposures import Exposures, native_copy
 from exosift.ifs.observation import Observation
-from exosift.ifs.starlight import StarlightFitter, star_spectra
+from exosift.ifs.starlight import StarlightFitter, all_star_spectra, star_spectra
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,8 @@ def repair(obs: Observation) -> Observation:
     A sample is bad if it is 5σ from the model of its spaxel and its neighbours on the sky do not
     share the excess, so emission lines are kept. NaN stays NaN. `detect` does this by itself.
     """
-    return obs.replace(exposures=Exposures(obs.shape, BadPixels(obs).repaired), repaired=True)
+    bad_pixels = BadPixels(obs, all_star_spectra(obs) if obs.exposures.in_place else None)
+    return obs.replace(exposures=Exposures(obs.shape, bad_pixels.repaired), repaired=True)
 
 
 def repaired_if_needed(obs: Observation) -> Observation:

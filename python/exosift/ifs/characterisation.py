@@ -8,6 +8,7 @@ import numpy as np
 
 from exosift._arrays import Array
 from exosift.ifs import peaks
+from exosift.ifs.bright_sources import BrightSource
 from exosift.ifs.detector import Candidate
 from exosift.ifs.template import Template
 
@@ -26,7 +27,7 @@ def characterise(
     search: "MatchedFilter",
     bank: int,
     scores: Array,
-    scatter: Array,
+    source: BrightSource | None,
     x: float,
     y: float,
     *,
@@ -34,10 +35,11 @@ def characterise(
 ) -> Candidate:
     """Measure the source near `(x, y)`, or exactly there if `fixed`, with one template.
 
-    `scores` and `scatter` are that template's `(y, x, velocity)` S/N and calibration. The errors are
-    those of maximum likelihood, from the curvature of a noiseless planet's peak.
+    `scores` are that template's `(y, x, velocity)` S/N, with any bright `source` put back. The errors
+    are those of maximum likelihood, from the curvature of a noiseless planet's peak.
     """
     stack, template, grid = search.stack, search.templates[bank], search.velocities
+    scatter = search.scatter(bank, source)
     column, row = round(x), round(y)
     nearest = int(peaks.value_at(scores, x, y).argmax())
     if not fixed:
@@ -50,10 +52,10 @@ def characterise(
     step = 0.1 * search.observation.resolution
     spectra = search.contrast_spectra(template, velocity + np.array([0, -step, step]))
     filters, spectrum = search.whitener.filters(spectra), search.whitener.visible(spectra[:1])[0]
-    noise, scale = search.noise(filters[:1])[:, :, 0], float(peaks.value_at(scatter, x, y)[nearest])
+    noise, scale = stack.noise(filters[:1])[:, :, 0], float(peaks.value_at(scatter, x, y)[nearest])
     sums = peaks.value_at(stack.scores, x, y)
     response = stack.response(stack.source(x, y))
-    model = search.signal(spectrum, response, filters[:1])[:, :, 0] / noise
+    model = stack.signal(spectrum, response, filters[:1])[:, :, 0] / noise
     score = float(sums @ filters[0] / peaks.value_at(noise, x, y)) / scale
     unit_score = max(float(peaks.value_at(model, x, y)), 1e-300) / scale
     contrast = score / unit_score
@@ -61,6 +63,9 @@ def characterise(
     systematic = _systematic_error(search, template, velocity, filters[0] * gain)
     contrast_error = float(np.hypot(1 / unit_score, systematic * contrast))
 
+    if source and source.contrast and contrast > 0:
+        gain *= contrast / source.contrast[0]
+        contrast, contrast_error = source.contrast
     gain = np.where(gain > 0, gain, np.nan)
     variance = (
         stack.channel_weight

@@ -17,7 +17,7 @@ from exosift.ifs.injection import Injector
 from exosift.ifs.maps import best_stcm, median_frame, snr_map
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import derotate
-from exosift.ifs.starlight import no_starlight, star_spectra
+from exosift.ifs.starlight import all_star_spectra, no_starlight
 from exosift.ifs.template import Template
 
 _SLAB_BYTES = 1 << 27
@@ -156,12 +156,7 @@ class CorrelationSnr(_Correlating):
         """The `(channel, y, x)` median of the derotated exposures, less their starlight."""
         observation = self.observation
         high_pass, batches = HighPass(observation.channels), observation.exposures.batches
-        stars = np.concatenate(
-            [
-                star_spectra(observation, cubes, part, np.inf)
-                for part, cubes in batches("Measuring the star")
-            ]
-        )
+        stars = all_star_spectra(observation, np.inf)
         if not stars.any():
             raise no_starlight()
         stars /= np.maximum(stars.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)

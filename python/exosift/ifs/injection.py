@@ -31,9 +31,8 @@ class Companion:
     velocity: float = 0.0
 
     def __post_init__(self) -> None:
-        for name, unit in dict(
-            separation="pix", position_angle="deg", contrast="", velocity="km/s"
-        ).items():
+        units = {"separation": "pix", "position_angle": "deg", "contrast": "", "velocity": "km/s"}
+        for name, unit in units.items():
             object.__setattr__(self, name, number(getattr(self, name), name, unit=unit))
 
     def position(self, observation: Observation) -> tuple[float, float]:

@@ -95,8 +95,8 @@ def snr_map(frame: Any, fwhm: Any, *, center: Any = None, known_sources: Any = N
 
     The flux in an aperture of diameter `fwhm` is compared with the n others that fit at the same
     separation: `(flux − mean) / (std · √(1 + 1/n))`. Apertures that hold a NaN, leave the frame or
-    lie within 1.5 FWHM of an `(x, y)` in `known_sources` do not count. Where fewer than five are
-    left, the map is NaN.
+    lie within 1.5 FWHM of an `(x, y)` in `known_sources` do not count. Within 1 FWHM of the centre,
+    and where fewer than five are left, the map is NaN.
     """
     image = floats(frame, "frame", ndim=2)
     if image.size == 0:

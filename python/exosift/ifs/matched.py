@@ -1,7 +1,6 @@
 """The default detector: a matched filter for a bank of templates, in calibrated sigmas."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +8,9 @@ import numpy as np
 
 from exosift._arrays import Array, robust_std
 from exosift._errors import InputError
-from exosift.ifs import peaks
-from exosift.ifs._blas import single_blas_thread, tall_product
+from exosift.ifs import bright_sources, peaks
+from exosift.ifs._blas import single_blas_thread
+from exosift.ifs.bright_sources import BrightSource
 from exosift.ifs.calibration import NoiseScale, decoy_rolls
 from exosift.ifs.characterisation import characterise
 from exosift.ifs.detector import Candidate, Detector
@@ -28,20 +28,6 @@ _MOST_SOURCES = 20
 _MOST_FILTERS = 50_000
 _BRIGHT = 8.0
 """Sources above this score are modelled and subtracted before the rest is searched."""
-_MODEL_ERROR = (0.03, 0.002)
-"""What may remain of a subtracted source: shares of its local response, and of its peak."""
-
-
-@dataclass
-class _Source:
-    """A bright source that has been subtracted from the stack."""
-
-    x: float
-    y: float
-    spectrum: Array
-    response: Array
-    scores: Array
-    """`(y, x)`: what it gave with its best filter."""
 
 
 class MatchedFilter(Detector):
@@ -69,8 +55,8 @@ class MatchedFilter(Detector):
         self._spectra = [
             self.contrast_spectra(template, self.velocities) for template in self.templates
         ]
-        self._sources: list[_Source] = []
-        self._whiten()
+        self._sources: list[BrightSource] = []
+        self._whiten(components=False)
         for template, spectra in zip(self.templates, self._spectra, strict=True):
             if not np.abs(self.whitener.visible(spectra)).max() > 1e-6 * np.abs(spectra).max():
                 raise InputError(f"{template.name} has no lines in the unmasked channels")
@@ -80,85 +66,37 @@ class MatchedFilter(Detector):
     def contrast_spectra(self, template: Template, velocities: Array) -> Array:
         return self.stack.fitter.contrast_spectra(template, velocities, self.stack.star)
 
-    def _whiten(self) -> None:
-        self.whitener = Whitener(self.stack, np.concatenate(self._spectra))
+    def _whiten(self, *, components: bool) -> None:
+        known = np.array([source.spectrum for source in self._sources])
+        self.whitener = Whitener(self.stack, known, components=components)
         self.filters = [self.whitener.filters(spectra) for spectra in self._spectra]
         """For each template, `(velocity, channel)`."""
-
-    def noise(self, filters: Array) -> Array:
-        """The formal `(y, x, filter)` standard deviation of `stack.scores @ filters.T`."""
-        shares = self.stack.fitter.band_sums(filters**2 * self.stack.channel_weight)
-        return np.sqrt(
-            np.tensordot(self.stack.variance.astype(np.float32), shares.astype(np.float32), (0, 1))
-            + np.float32(1e-30)
-        )
-
-    def formal_scores(self, filters: Array) -> Array:
-        """`(y, x, filter)`, in formal sigmas."""
-        scores = self.stack.scores
-        flat = tall_product(scores.reshape(-1, scores.shape[2]), filters.T.astype(np.float32))
-        return flat.reshape(*self.stack.shape, -1) / self.noise(filters)
-
-    def signal(self, spectrum: Array, response: Array, filters: Array) -> Array:
-        """What a source adds to `stack.scores @ filters.T`."""
-        shares = self.stack.fitter.band_sums(filters * (spectrum * self.stack.channel_weight))
-        return np.tensordot(response, shares, (0, 1))
+        self._formal = [self.stack.formal_scores(filters) for filters in self.filters]
 
     def _subtract_bright_sources(self) -> None:
-        """A bright source's halo and sidelobes would pass for noise, or for other planets."""
-        for _ in range(_MOST_SOURCES):
-            self._formal = [self.formal_scores(filters) for filters in self.filters]
-            best = np.array([scores.max(axis=2) for scores in self._formal])
-            open_sky = self._searched & self._away_from([(s.x, s.y) for s in self._sources], 1.0)
-            bank, y, x = np.unravel_index(np.where(open_sky, best, -np.inf).argmax(), best.shape)
+        # Until they are gone, their spectra would pass for components of the noise.
+        while len(self._sources) < _MOST_SOURCES and (peak := self._bright_peak()):
+            self._sources.append(bright_sources.subtract(self.stack, *peak))
+            self._whiten(components=False)
+        if self.whitener.sees_components:
+            self._whiten(components=True)
+
+    def _bright_peak(self) -> tuple[Array, int, int] | None:
+        """The best filter and the pixel of the highest peak that is surely a source."""
+        best = np.array([scores.max(axis=2) for scores in self._formal])
+        open_sky = self._searched & self._away_from([(s.x, s.y) for s in self._sources], 1.0)
+        highest = np.where(open_sky, best.max(axis=0), np.nan)
+        for x, y in peaks.local_maxima(highest, self.observation.fwhm, 10, _BRIGHT):
+            bank = best[:, y, x].argmax()
             velocity = self._formal[bank][y, x].argmax()
-            scores = self._formal[bank][:, :, velocity]
-            scatter = np.hypot(
-                max(robust_std(scores[self._searched]), 1), self._model_error()[y, x]
-            )
-            if not (open_sky.any() and scores[y, x] > _BRIGHT * scatter):
-                return
-            self._subtract(self.filters[bank][velocity, None], scores, int(x), int(y))
-            self._whiten()
-        self._formal = [self.formal_scores(filters) for filters in self.filters]
-
-    def _subtract(self, filter: Array, scores: Array, column: int, row: int) -> None:
-        """Remove a source with its own measured spectrum, so that no template error is left."""
-        stack, noise = self.stack, self.noise(filter)[:, :, 0]
-        x, y = peaks.refine(scores, column, row)
-
-        def extracted(response: Array) -> Array:
-            gain = stack.gain(response, x, y)
-            return np.divide(
-                peaks.value_at(stack.scores, x, y), gain, out=np.zeros_like(gain), where=gain > 0
-            )
-
-        source = stack.source(x, y)
-        spectrum = extracted(stack.response(source))
-        # Small errors in the PSF matter at high S/N: its centre, width, halo and background.
-        down, across = np.gradient(source, axis=(1, 2))
-        bend = np.gradient(down, axis=1) + np.gradient(across, axis=2)
-        halo = source * (distances(stack.shape, (x, y)) > 2 * self.observation.fwhm)
-        responses = np.array(
-            [
-                stack.response(shape)
-                for shape in (source, across, down, bend, halo, np.ones_like(source))
-            ]
-        )
-        design = np.array(
-            [self.signal(spectrum, response, filter)[:, :, 0] / noise for response in responses]
-        )
-        weights = np.linalg.lstsq(design[:, self._searched].T, scores[self._searched])[0]
-        # At low S/N the corrections are mostly noise, and would eat into a neighbour.
-        weights[1:] *= 1 / (1 + (30 / scores[row, column]) ** 2)
-        response = np.tensordot(weights, responses, 1)
-        spectrum = extracted(response)
-        stack.add(-spectrum, response)
-        self._sources.append(
-            _Source(
-                x, y, spectrum, response, self.signal(spectrum, response, filter)[:, :, 0] / noise
-            )
-        )
+            scores, filter = self._formal[bank][:, :, velocity], self.filters[bank][velocity, None]
+            usual = max(robust_std(scores[self._searched]), 1)
+            stands_out = scores[y, x] > _BRIGHT * np.hypot(usual, self._model_error()[y, x])
+            if bright_sources.glaring_contrast(self.stack, x, y) or (
+                stands_out and self.whitener.resembles(self.stack.scores[y, x], filter[0])
+            ):
+                return filter, x, y
+        return None
 
     def _away_from(self, places: Sequence[tuple[float, float]], widths: float) -> Array:
         away = np.ones(self.stack.shape, dtype=bool)
@@ -166,20 +104,10 @@ class MatchedFilter(Detector):
             away &= distances(away.shape, place) > widths * self.observation.fwhm
         return away
 
-    def _model_error(self, without: _Source | None = None) -> Array:
+    def _model_error(self, without: BrightSource | None = None) -> Array:
         """The `(y, x)` uncertainty of the subtracted sources, in formal sigmas."""
-        squares = np.zeros(self.stack.shape)
-        for source in self._sources:
-            if source is not without:
-                peak = source.scores.max()
-                around = peak / (
-                    1
-                    + (distances(squares.shape, (source.x, source.y)) / self.observation.fwhm) ** 2
-                )
-                squares += (_MODEL_ERROR[0] * np.maximum(np.abs(source.scores), around)) ** 2 + (
-                    _MODEL_ERROR[1] * peak
-                ) ** 2
-        return np.sqrt(squares)
+        squares = (source.error**2 for source in self._sources if source is not without)
+        return np.sqrt(sum(squares, np.zeros(self.stack.shape)))
 
     def _calibrate(self) -> None:
         best = np.max([scores.max(axis=2) for scores in self._formal], axis=0)
@@ -197,7 +125,7 @@ class MatchedFilter(Detector):
         rolls = decoy_rolls(self.observation, len(self.templates))
         for spectra in self._spectra:
             noise.add(
-                self.formal_scores(self.whitener.filters(spectra[len(spectra) // 2, None], rolls))
+                self.stack.formal_scores(self.whitener.filters(spectra[len(spectra) // 2, None], rolls))
             )
         self._scales = noise.scales()
         self._excess = [
@@ -207,7 +135,7 @@ class MatchedFilter(Detector):
         self.roughness, self.field = noise.roughness, noise.field(self._searched)
         self.trials = SpectralTrials(self.whitener.unit_vectors(np.concatenate(self.filters)))
 
-    def scatter(self, bank: int, without: _Source | None = None) -> Array:
+    def scatter(self, bank: int, without: BrightSource | None = None) -> Array:
         """The true `(y, x, velocity)` scatter of one template's formal scores."""
         return np.hypot(
             self._scales[bank][:, :, None] * self._excess[bank],
@@ -219,9 +147,9 @@ class MatchedFilter(Detector):
         """For each template, the calibrated `(y, x, velocity)` S/N, less the bright sources."""
         return [formal / self.scatter(bank) for bank, formal in enumerate(self._formal)]
 
-    def _scores_with(self, source: _Source) -> list[Array]:
+    def _scores_with(self, source: BrightSource) -> list[Array]:
         return [
-            (formal + self.signal(source.spectrum, source.response, filters) / self.noise(filters))
+            (formal + self.stack.signal(source.spectrum, source.response, filters) / self.stack.noise(filters))
             / self.scatter(bank, source)
             for bank, (formal, filters) in enumerate(zip(self._formal, self.filters, strict=True))
         ]
@@ -262,7 +190,7 @@ class MatchedFilter(Detector):
         response = self.stack.response(self.stack.source(x, y))
         return [
             (
-                self.signal(spectrum, response, filters) / self.noise(filters) / self.scatter(bank)
+                self.stack.signal(spectrum, response, filters) / self.stack.noise(filters) / self.scatter(bank)
             ).astype(np.float32)
             for bank, filters in enumerate(self.filters)
         ]
@@ -285,7 +213,7 @@ class MatchedFilter(Detector):
         if source is not None:
             self.stack.add(source.spectrum, source.response)
         candidate = characterise(
-            self, bank, scores[bank], self.scatter(bank, source), x, y, fixed=fixed
+            self, bank, scores[bank], source, x, y, fixed=fixed
         )
         if source is not None:
             self.stack.add(-source.spectrum, source.response)
@@ -326,8 +254,8 @@ class MatchedFilter(Detector):
             self.filters[0][middle, None],
             self.whitener.visible(self._spectra[0][middle, None])[0],
         )
-        signal = self.signal(spectrum, self.stack.own_response, filter)[:, :, 0]
-        sensitivity = signal / (self.noise(filter)[:, :, 0] * self.scatter(0)[:, :, middle])
+        signal = self.stack.signal(spectrum, self.stack.own_response, filter)[:, :, 0]
+        sensitivity = signal / (self.stack.noise(filter)[:, :, 0] * self.scatter(0)[:, :, middle])
         rings = np.rint(distances(signal.shape, self.observation.center))
         rings[~self._searched | (sensitivity <= 0)] = np.nan
         separations = np.unique(rings[np.isfinite(rings)])

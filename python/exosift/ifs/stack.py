@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from exosift._arrays import SPEED_OF_LIGHT, Array
+from exosift._arrays import SPEED_OF_LIGHT, Array, robust_std
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift.ifs import peaks
-from exosift.ifs._blas import single_blas_thread
+from exosift.ifs._blas import single_blas_thread, tall_product
 from exosift.ifs.maps import median_frame
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import distances, frame_center, move
@@ -54,7 +54,7 @@ class Stack:
         del self.fitter.residuals
         self._reach = min(int(_KERNEL_RADIUS * observation.fwhm + 0.5), max(self.shape))
         self._size = tuple(_fast_length(side + self._reach) for side in self.shape)
-        self.set_star_image(image)
+        self._set_star_image(image)
         core = slice(max(self.shape) - self._reach, max(self.shape) + self._reach + 1)
         self._kernel = self.psf[:, core, core] * (
             distances((2 * self._reach + 1,) * 2, (self._reach,) * 2) <= self._reach + 0.3
@@ -168,15 +168,37 @@ class Stack:
             smooth[:, rings == ring] = median_frame(image[:, rings == ring].T)[:, None]
         return smooth
 
-    def set_star_image(self, image: Array) -> None:
+    def _set_star_image(self, image: Array) -> None:
         """Take the PSF from this `(band, y, x)` image of the star on the sky."""
-        self.star_image = image
+        self._star_image = image
         psf = self.fitter.psf(image, max(self.shape))
         # Sharing a turned pixel among its four neighbours blurs a planet, but not the star.
         blur = np.mean(self.observation.angles % 90 != 0) / 12
         for axis in (1, 2):
             psf = psf + blur * (np.roll(psf, 1, axis) + np.roll(psf, -1, axis) - 2 * psf)
         self.psf = psf
+
+    def continuum(self, x: float, y: float) -> tuple[float, float]:
+        """The contrast that a source's whole light gives, and the scatter that speckles put in it."""
+        excess = np.nan_to_num(self._star_image - self._ring_medians(self._star_image))
+        power = np.sum(self._kernel**2, axis=(1, 2)) + 1e-300
+        shares = self.fitter.band_sums(self.star) / self.star.sum()
+        contrasts = np.tensordot(shares / power, self._filter(excess), 1)
+        radius = distances(self.shape, self.observation.center)
+        ring = self.covered & (np.abs(radius - radius[round(y), round(x)]) < 1.5)
+        return float(peaks.value_at(contrasts, x, y)), float(robust_std(contrasts[ring]))
+
+    def remove_from_psf(self, x: float, y: float) -> None:
+        """Take a companion's light out of the star's image."""
+        image = self._star_image
+        excess = np.nan_to_num(image - self._ring_medians(image))
+        core = distances(self.shape, (x, y)) < self.observation.fwhm
+        # The first PSF still holds the companion, which the second round corrects for.
+        for _ in range(2):
+            source = self.source(x, y)
+            power = np.sum(source[:, core] ** 2, axis=1) + 1e-300
+            flux = np.maximum(np.sum((excess * source)[:, core], axis=1) / power, 0)
+            self._set_star_image(image - flux[:, None, None] * source)
 
     def _transform(self, kernel: Array) -> Array:
         return np.fft.rfft2(kernel[:, ::-1, ::-1], self._size)
@@ -200,6 +222,24 @@ class Stack:
         weighted = self._information * source
         lost = np.sum(self._probe * weighted, axis=(1, 2), keepdims=True)
         return self._filter(weighted) - lost * self._filtered_ghost
+
+    def noise(self, filters: Array) -> Array:
+        """The formal `(y, x, filter)` standard deviation of `scores @ filters.T`."""
+        shares = self.fitter.band_sums(filters**2 * self.channel_weight)
+        return np.sqrt(
+            np.tensordot(self.variance.astype(np.float32), shares.astype(np.float32), (0, 1))
+            + np.float32(1e-30)
+        )
+
+    def formal_scores(self, filters: Array) -> Array:
+        """`(y, x, filter)`, in formal sigmas."""
+        flat = tall_product(self.scores.reshape(-1, len(self.band)), filters.T.astype(np.float32))
+        return flat.reshape(*self.shape, -1) / self.noise(filters)
+
+    def signal(self, spectrum: Array, response: Array, filters: Array) -> Array:
+        """What a source adds to `scores @ filters.T`."""
+        shares = self.fitter.band_sums(filters * (spectrum * self.channel_weight))
+        return np.tensordot(response, shares, (0, 1))
 
     def gain(self, response: Array, x: float, y: float) -> Array:
         """What a source with a ratio of 1 to the star adds to each channel's score at `(x, y)`."""

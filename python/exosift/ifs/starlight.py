@@ -36,6 +36,12 @@ def star_spectra(
     return np.ascontiguousarray(np.where(np.isfinite(stars) & (stars > 0), stars, 0))
 
 
+def all_star_spectra(observation: Observation, clip: float = _CLIP) -> Array:
+    """`star_spectra` of every exposure."""
+    batches = observation.exposures.batches("Measuring the star")
+    return np.concatenate([star_spectra(observation, cubes, part, clip) for part, cubes in batches])
+
+
 def splines(wavelength: Array) -> Array:
     """`(channel, term)` cubic B-splines that span any smooth continuum."""
     logarithm = np.log(wavelength / wavelength[0])
@@ -48,7 +54,7 @@ def splines(wavelength: Array) -> Array:
 def orthonormalizer(design: Array) -> Array:
     """The matrix that makes a design's columns orthonormal, dropping those that add nothing."""
     normal = design.T @ design
-    norms = np.sqrt(np.diag(normal)) + 1e-300
+    norms = np.sqrt(np.diag(normal)) + 1e-150
     power, vectors = np.linalg.eigh(normal / np.outer(norms, norms))
     keep = power > 1e-9 * power[-1]
     return vectors[:, keep] / np.sqrt(power[keep]) / norms[:, None]

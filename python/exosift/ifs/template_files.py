@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from exosift._arrays import Array
+from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift._tables import read_text, read_text_table
 from exosift.ifs.fits_files import open_fits
@@ -115,18 +116,17 @@ def _ecsv(path: Path) -> Spectrum:
 
 
 def _votable(path: Path) -> Spectrum:
-    # astropy takes seconds over the cells of a model spectrum, which are nothing but numbers.
     head, found, rest = read_text(path).partition("<TABLEDATA>")
     body, closed, tail = rest.partition("</TABLEDATA>")
     if not (found and closed):
         raise InputError(f"{path} is cut short, or is not a VOTable with TABLEDATA")
     fields = ElementTree.fromstring(head + tail).findall(".//{*}TABLE[1]/{*}FIELD")
-    rows = body.count("</TR>")
-    cells = np.array(
-        body.encode().replace(b"<TD", b" ").translate(None, b"<>/TRD").split(), dtype=float
-    )
-    if len(cells) != rows * len(fields):
-        raise InputError(f"{path} has empty cells")
+    try:
+        cells = kernels.votable_cells(body)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if len(cells) != body.count("</TR>") * len(fields):
+        raise InputError(f"{path} has rows with missing cells")
     indices = _columns(path, [field.get("name", "") for field in fields])
     wavelength, flux = (cells[i :: len(fields)] for i in indices)
     axis, values = (f"{fields[i].get('name')} {fields[i].get('unit', '')}" for i in indices)

@@ -8,8 +8,8 @@ from exosift.ifs.stack import Stack
 from exosift.ifs.starlight import orthonormalizer
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 400
-_PLANET = 6.0
-"""In sigmas of a sample's own scatter."""
+_RESEMBLANCE = 6.0
+"""In sigmas of a spectrum's own scatter."""
 _MOST_COMPONENTS = 20
 _COMPONENT_EXCESS = 2.0
 """How far above the largest variance that white noise would show a component must stand."""
@@ -22,8 +22,8 @@ class Whitener:
     (fringes, sky lines) are projected out, and frequencies with excess power are weighted down.
     """
 
-    def __init__(self, stack: Stack, sought: Array) -> None:
-        """`sought` holds the `(n, channel)` spectra of the planets that are searched for."""
+    def __init__(self, stack: Stack, sources: Array, *, components: bool) -> None:
+        """`sources` holds the `(n, channel)` spectra of planets, which no component may resemble."""
         self._stack = stack
         usual = np.median(stack.variance[:, stack.covered], axis=1)
         self._root = np.sqrt(stack.channel_weight * usual[stack.band])
@@ -36,21 +36,23 @@ class Whitener:
         )
         self._continuum = design @ orthonormalizer(design)
         self._ignored = self._continuum
-        places, spectra = self._samples()
+        spectra = self._samples()
         self._gain = np.ones(len(self._root) // 2 + 1)
+        self.sees_components = False
         if len(spectra) >= _FEWEST_SAMPLES:
-            components = _components(spectra)
-            if len(components):
-                # A few bright planets with like spectra would pass for a pattern in the noise.
-                components = _components(spectra[self._away_from_planets(places, spectra, sought)])
-            if len(components):
-                design = np.column_stack([self._continuum, components.T])
+            if len(sources):
+                lines = _without(sources * self._root, self._continuum).T
+                spectra = _without(spectra, lines @ orthonormalizer(lines))
+            patterns = _components(spectra)
+            self.sees_components = len(patterns) > 0
+            if components:
+                design = np.column_stack([self._continuum, patterns.T])
                 self._ignored = design @ orthonormalizer(design)
             self._gain = _gain(_without(spectra, self._ignored))
         self.components = self._ignored.shape[1] - self._continuum.shape[1]
 
-    def _samples(self) -> tuple[Array, Array]:
-        """The `(x, y)` and the whitened spectrum of points that share little noise."""
+    def _samples(self) -> Array:
+        """The whitened spectra of points that share little noise."""
         stack = self._stack
         step = max(
             1,
@@ -61,21 +63,15 @@ class Whitener:
         used = stack.covered[grid] & (
             distances(stack.shape, stack.observation.center)[grid] > 0.7 * stack.observation.fwhm
         )
-        places = np.argwhere(used)[:, ::-1] * step + step // 2
         spectra = _without(stack.scores[grid][used] * self._inverse_root, self._continuum)
         noise = np.sqrt(stack.variance[:, *grid][:, used].sum(axis=0))
-        return places, spectra / noise[:, None]
+        return spectra / noise[:, None]
 
-    def _away_from_planets(self, places: Array, spectra: Array, sought: Array) -> Array:
-        """Which samples are far from any that match a sought spectrum. Systematics take both signs."""
-        lines = _without(sought * self._root, self._continuum)
-        lines /= np.linalg.norm(lines, axis=1, keepdims=True) + 1e-300
-        matches = spectra @ lines.T / (np.std(spectra, axis=1, keepdims=True) + 1e-300)
-        best, fwhm = matches.max(axis=1), self._stack.observation.fwhm
-        separations = np.hypot(*(places[:, None] - places).T)
-        highest = best == np.where(separations < 1.6 * fwhm, best, -np.inf).max(axis=1)
-        planets = highest & (best > max(_PLANET, -1.5 * matches.min()))
-        return ~np.any(separations[:, planets] < 2.1 * fwhm, axis=1)
+    def resembles(self, sums: Array, filter: Array) -> bool:
+        """Whether one pixel's sums match a filter better than a chance pattern, however strong."""
+        own, sought = _without(sums * self._inverse_root, self._continuum), filter * self._root
+        cosine = own @ sought / (np.linalg.norm(own) * np.linalg.norm(sought) + 1e-300)
+        return bool(cosine > min(_RESEMBLANCE / np.sqrt(len(own)), 0.5))
 
     def visible(self, spectra: Array) -> Array:
         """The part of `(n, channel)` spectra that the starlight's model does not take up."""
@@ -106,8 +102,6 @@ def _without(spectra: Array, basis: Array) -> Array:
 
 def _components(spectra: Array) -> Array:
     """The `(n, channel)` patterns that stand clear of white noise in these spectra."""
-    if len(spectra) < _FEWEST_SAMPLES:
-        return spectra[:0]
     power, vectors = np.linalg.eigh(spectra @ spectra.T)
     usual = np.median(power[-min(spectra.shape) :])
     # Neighbouring samples share some noise, which widens the Marchenko-Pastur range twofold.

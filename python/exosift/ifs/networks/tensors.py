@@ -202,7 +202,7 @@ class WeightedTensor(Tensor):
         )
         scale = covered[:, :, None] / matched.scatter(0).min(axis=2, keepdims=True)
         for map_, decoy in zip(maps, decoys, strict=False):
-            map_[:] = matched.formal_scores(decoy) * scale
+            map_[:] = matched.stack.formal_scores(decoy) * scale
         maps /= robust_std(maps[:, covered, 0])
 
     def response(self, injector: Injector, x: float, y: float) -> Array:

@@ -1,6 +1,6 @@
 //! Kernels along the spectral axis.
 
-use exosift_core::ifs::{correlate as correlation, high_pass as filtering, render, star};
+use exosift_core::ifs::{correlate as correlation, high_pass as filtering, render, star, votable};
 use numpy::{
     IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray3,
     PyUntypedArrayMethods,
@@ -168,12 +168,18 @@ fn expose(
     })
 }
 
+#[pyfunction]
+fn votable_cells<'py>(py: Python<'py>, body: &str) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    Ok(run(py, |_| votable::cells(body))?.into_pyarray(py))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(aperture, module)?)?;
     module.add_function(wrap_pyfunction!(star_spectra, module)?)?;
     module.add_function(wrap_pyfunction!(correlate, module)?)?;
     module.add_function(wrap_pyfunction!(high_pass, module)?)?;
     module.add_function(wrap_pyfunction!(decode, module)?)?;
+    module.add_function(wrap_pyfunction!(votable_cells, module)?)?;
     module.add_function(wrap_pyfunction!(add_source, module)?)?;
     module.add_function(wrap_pyfunction!(expose, module)?)
 }

@@ -12,4 +12,5 @@ pub mod stack;
 pub mod star;
 pub mod stim;
 mod tiles;
+pub mod votable;
 pub mod warp;

@@ -8,7 +8,7 @@ use fearless_simd_macros::simd;
 use crate::aperture::Circle;
 use crate::{Result, Workers, require};
 
-/// As many as fit at one FWHM from the star. With fewer, the ratio's tails swamp the map.
+/// With fewer, the ratio's tails swamp the map.
 const FEWEST_NOISE_APERTURES: f64 = 5.0;
 /// Apertures closer than this many FWHM to a known source do not measure the noise.
 const SOURCE_REACH: f64 = 1.5;
@@ -83,15 +83,17 @@ fn snr_row<S: Simd>(
     for (x, snr) in row.iter_mut().enumerate() {
         *snr = f64::NAN;
         let (mut dx, mut dy) = (x as f64 - star_x, y as f64 - star_y);
-        let step = 2.0 * (radius / (dx * dx + dy * dy).sqrt()).asin();
+        let separation = (dx * dx + dy * dy).sqrt();
+        let step = 2.0 * (radius / separation).asin();
         let signal = aperture_sum(simd, image, circle, radius, x as f64, y as f64);
-        if !(step.is_finite() && signal.is_finite()) {
+        if !(separation >= geometry.fwhm && signal.is_finite()) {
             continue;
         }
         let (sine, cosine) = step.sin_cos();
         let (mut count, mut mean, mut squares) = (0.0, 0.0, 0.0);
-        // At exactly one FWHM, six apertures fit only to rounding.
-        for _ in 1..(TAU / step + 1e-15) as usize {
+        // At exactly one FWHM, rounding leaves room for only four others, as it does in VIP.
+        let others = (TAU / step).floor() - 1.0;
+        for _ in 0..others as usize {
             (dx, dy) = (cosine * dx + sine * dy, cosine * dy - sine * dx);
             let (x, y) = (star_x + dx, star_y + dy);
             if geometry
@@ -109,7 +111,7 @@ fn snr_row<S: Simd>(
                 squares += offset * (flux - mean);
             }
         }
-        if count >= FEWEST_NOISE_APERTURES && squares > 0.0 {
+        if count >= FEWEST_NOISE_APERTURES.min(others) && squares > 0.0 {
             *snr = (signal - mean) / (squares / (count - 1.0) * (1.0 + 1.0 / count)).sqrt();
         }
     }

@@ -12,6 +12,8 @@ use crate::{Result, Workers};
 const REACH: usize = 4;
 /// Channels that measure a pixel's overall brightness.
 const PROBES: usize = 31;
+/// The brightest pixels, which vote on the level and the noise of each channel.
+const VOTERS: usize = 31;
 
 /// The `(y, x, weight)` of each pixel in an aperture.
 pub type Aperture = Vec<(usize, usize, f32)>;
@@ -76,11 +78,14 @@ pub(super) fn spectrum<S: Simd>(
     let mut brightness = vec![0.0; pixels];
     Median::new(PROBES).across(simd, &probes, pixels, &mut brightness);
 
-    let mut over_pixels = Median::new(pixels);
-    let mut scratch = vec![0.0; pixels * count];
+    let mut voters: Vec<usize> = (0..pixels).collect();
+    voters.sort_by(|&a, &b| brightness[b].max(0.0).total_cmp(&brightness[a].max(0.0)));
+    voters.truncate(VOTERS);
+    let mut over_pixels = Median::new(voters.len());
+    let mut scratch = vec![0.0; voters.len() * count];
     macro_rules! median_over_pixels {
         (|$pixel:ident, $i:ident| $value:expr) => {{
-            for ($pixel, row) in scratch.chunks_exact_mut(count).enumerate() {
+            for (&$pixel, row) in voters.iter().zip(scratch.chunks_exact_mut(count)) {
                 for ($i, slot) in ($pixel * count..).zip(row) {
                     *slot = $value;
                 }
