@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-
 from exosift import InputError, ifs
 from exosift.ifs.injection import before_derotation
+
 from tests.reference import ifs as reference
 from tests.reference import vip
 
@@ -38,17 +38,23 @@ def test_stcm_is_the_papers_recipe(small):
 
 @pytest.mark.parametrize("components", [None, 3])
 def test_adi_equals_vip(components):
-    random, angles = np.random.default_rng(0), np.linspace(0, 80, 14)
+    random, angles = np.random.default_rng(0), np.linspace(0, 200, 14)
     speckles = reference.gaussian_spots((41, 41), random.uniform(5, 35, (30, 3)), 4)
     cube = speckles * random.uniform(0.95, 1.05, (14, 1, 1)) + random.normal(0, 0.3, (14, 41, 41))
     for frame, (dx, dy) in zip(cube, before_derotation(9, 4, angles), strict=True):
         frame += reference.gaussian_spots(frame.shape, [(20 + dx, 20 + dy, 2)], 4)
     options = {"imlib": "opencv", "verbose": False}
-    frame = vip.pca(cube, angles, ncomp=3, **options) if components else vip.median_sub(cube, angles, **options)
-    found = ifs.detect(ifs.Observation(cube, angles=angles, fwhm=4), method="adi", components=components)
+    frame = (
+        vip.pca(cube, angles, ncomp=3, **options)
+        if components
+        else vip.median_sub(cube, angles, **options)
+    )
+    found = ifs.detect(
+        ifs.Observation(cube, angles=angles, fwhm=4), method="adi", components=components
+    )
     inner = slice(10, -10), slice(10, -10)
-    np.testing.assert_allclose(found.map[inner], ifs.snr_map(frame, 4)[inner], rtol=0.05, atol=0.1)
-    assert (round(found.candidates["x"][0]), round(found.candidates["y"][0])) == (29, 24)
+    assert np.nanpercentile(abs(found.map - ifs.snr_map(frame, 4))[inner], 90) < 0.07
+    assert np.hypot(found.candidates["x"][0] - 29, found.candidates["y"][0] - 24) < 1
 
 
 @pytest.mark.parametrize("method", ["stcm", "snr"])

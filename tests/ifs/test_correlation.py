@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
 from exosift import InputError, ifs
 from exosift.ifs import synthetic
 from exosift.ifs.correlation import HighPass
+from hypothesis import given
+from hypothesis import strategies as st
+
 from tests.reference import ifs as reference
 
 VELOCITIES = np.linspace(-100, 100, 21)

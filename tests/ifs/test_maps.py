@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
+from exosift import InputError, ifs
+from exosift._core import ifs as kernels
+from exosift.ifs.maps import median_frame
 from hypothesis import given
 from hypothesis import strategies as st
 from photutils.aperture import CircularAperture
 from scipy.ndimage import gaussian_filter
 
-from exosift import InputError, ifs
-from exosift._core import ifs as kernels
-from exosift.ifs.maps import median_frame
 from tests.reference import ifs as reference
 from tests.reference import vip
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.wcs import WCS
+from exosift import InputError, ifs
+from exosift.ifs import synthetic
+from exosift.ifs.trials import SpectralTrials
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import ndtr
 
-from exosift import InputError, ifs
-from exosift.ifs import synthetic
-from exosift.ifs.trials import SpectralTrials
 from tests.reference import ifs as reference
 
 
@@ -58,7 +58,7 @@ def test_the_extracted_spectrum_scatters_about_the_planets_by_its_errors(small):
 
 
 def test_scores_agree_with_a_plain_numpy_filter(small):
-    scene = small([ifs.Companion(10, 70, 1e-3)], seed=3)
+    scene = small([ifs.Companion(10, 70, 3e-4)], seed=3)
     obs, velocities = scene.observation, np.array([-50.0, 0, 80])
     detector = ifs.detect(obs, scene.template, velocities=velocities).detector
     ours = np.moveaxis(detector.stack.formal_scores(detector.filters[0]), -1, 0)[:, 6:-6, 6:-6]
@@ -135,7 +135,9 @@ def test_a_saturated_star_or_one_outside_the_field(scene, planet, found, outside
     given = rebuilt(scene, cube, star_spectrum=star, psf=scene.light(0).mean(axis=0))
     result = ifs.detect(given, scene.template)
     assert_only(result, [planet])
-    assert result.candidates["contrast"][0] == pytest.approx(found.candidates["contrast"][0], rel=0.25)
+    assert result.candidates["contrast"][0] == pytest.approx(
+        found.candidates["contrast"][0], rel=0.25
+    )
 
 
 def test_a_bright_companion_neither_hides_a_faint_one_nor_breeds_false_ones(small):
@@ -176,13 +178,21 @@ def test_an_unlabelled_air_template_still_finds_the_planet(scene, planet):
 
 def test_epochs_are_aligned_on_the_barycentre(small, planet):
     nights = [
-        small([replace(planet, velocity=25 - motion)], seed=seed, exposures=3, resolving_power=4000, channels=1500)
+        small(
+            [replace(planet, velocity=25 - motion)],
+            seed=seed,
+            exposures=3,
+            resolving_power=4000,
+            channels=1500,
+        )
         for seed, motion in enumerate((-29, 29))
     ]
     cube = np.concatenate([night.observation.cube for night in nights])
     angles, motions = np.tile(nights[0].lazy.angles, 2), np.repeat([-29, 29], 3)
     blurred, aligned = (
-        ifs.detect(rebuilt(nights[0], cube, angles=angles, barycentric_velocity=v), nights[0].planet).candidates[0]
+        ifs.detect(
+            rebuilt(nights[0], cube, angles=angles, barycentric_velocity=v), nights[0].planet
+        ).candidates[0]
         for v in (0, motions + 5)
     )
     assert aligned["velocity"].value == pytest.approx(30, abs=3)
@@ -218,7 +228,9 @@ def test_the_wcs_puts_the_candidate_at_its_position_angle(scene, tmp_path, parit
     assert (star.ra.deg, star.dec.deg) == pytest.approx((86.8, -51.1), abs=1e-9)
     assert star.position_angle(source).deg == pytest.approx(best["position_angle"].value, abs=1e-3)
     assert star.separation(source).mas == pytest.approx(best["separation_mas"].value)
-    assert best["position_angle"].value == pytest.approx(33 + (70 if parity == "east-left" else 290), abs=2)
+    assert best["position_angle"].value == pytest.approx(
+        33 + (70 if parity == "east-left" else 290), abs=2
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-22, 1e20])
@@ -238,7 +250,9 @@ def test_any_cube_gives_a_map_with_no_detection_or_a_refusal(shape, share, hole,
     cube = np.where(random.random(shape) < share, hole, random.normal(100, 3, shape))
     wavelength, angles = 2.2 + 5e-4 * np.arange(shape[1]), 9.0 * np.arange(shape[0])
     try:
-        result = ifs.detect(ifs.Observation(cube, wavelength, angles, fwhm=2), synthetic.template(), method)
+        result = ifs.detect(
+            ifs.Observation(cube, wavelength, angles, fwhm=2), synthetic.template(), method
+        )
     except InputError:
         assert share or min(shape[2:]) < 5 or (shape[0] < 3 and method in ("stcm", "adi"))
     else:

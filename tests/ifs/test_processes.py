@@ -4,10 +4,9 @@ import signal
 import threading
 import tracemalloc
 
+import exosift
 import numpy as np
 import pytest
-
-import exosift
 from exosift import ifs
 
 
@@ -50,12 +49,12 @@ def test_ctrl_c_stops_a_kernel_that_would_run_for_hours():
 
 def test_memory_does_not_grow_with_the_exposures(small):
     peaks = []
-    for repeats in (400, 1600):
-        scene = small(exposures=1, channels=200, size=61)
-        cube = np.broadcast_to(scene.observation.cube, (repeats, 200, 61, 61))
+    for repeats in (300, 900):
+        scene = small(exposures=1, channels=100, size=61)
+        cube = np.broadcast_to(scene.observation.cube, (repeats, 100, 61, 61))
         obs = ifs.Observation(cube, scene.lazy.wavelength, np.linspace(0, 40, repeats))
         tracemalloc.start()
         ifs.detect(obs, scene.template)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 2 * peaks[0]
+    assert peaks[1] < 1.2 * peaks[0]

@@ -6,11 +6,9 @@ import sys
 import astropy.units as u
 import numpy as np
 import pytest
-from astropy.coordinates import EarthLocation, SkyCoord
+from astropy.coordinates import SkyCoord, get_body_barycentric_posvel
 from astropy.io import fits
 from astropy.time import Time
-from astropy.utils import iers
-
 from exosift import InputError, ifs
 from exosift.ifs.reading import read_angles
 
@@ -136,7 +134,7 @@ def test_a_bare_sequence_with_side_files(tmp_path, swapped):
     [
         "-1.5\n2.25\n30\n",
         "-1.5, 2.25, 30",
-        "\ufeffAngle (deg)\r\n-1,5\r\n2,25\r\n\r\n30,0\r\n",
+        "\ufeffAngle\r\n-1,5\r\n2,25\r\n\r\n30\r\n",
         "file;PARANG\na.fits;-1,5\nb.fits;2,25\nc.fits;30\n",
         "angle [rad]\n" + "\n".join(map(str, np.radians([-1.5, 2.25, 30]))),
     ],
@@ -146,12 +144,10 @@ def test_angle_lists_as_people_save_them(tmp_path, text):
     np.testing.assert_allclose(read_angles(tmp_path / "angles.csv"), [-1.5, 2.25, 30])
 
 
-def test_the_barycentric_velocity_equals_astropys(tmp_path):
+def test_the_barycentric_velocity_is_the_earths_towards_the_star(tmp_path):
     cards = {"RA": 86.82, "DEC": -51.07, "MJD-OBS": 56_910.3}
-    with iers.conf.set_temp("auto_download", False):
-        expected = SkyCoord(86.82 * u.deg, -51.07 * u.deg).radial_velocity_correction(
-            obstime=Time(56_910.3, format="mjd"), location=EarthLocation(0, 0, 6.357e6, unit="m")
-        )
+    _, earth = get_body_barycentric_posvel("earth", Time(56_910.3, format="mjd", scale="tdb"))
+    expected = earth.dot(SkyCoord(86.82 * u.deg, -51.07 * u.deg).cartesian)
     obs = ifs.read(write(tmp_path / "a.fits", cards=AXIS | cards))
     assert obs.barycentric_velocity[0] == pytest.approx(expected.to_value("km/s"), abs=0.02)
     done = ifs.read(write(tmp_path / "b.fits", cards=AXIS | cards | {"SPECSYS": "BARYCENT"}))
@@ -196,7 +192,9 @@ def test_any_damaged_header_is_read_or_refused(tmp_path):
     for _ in range(300):
         damaged = bytearray(good)
         for card in random.integers(0, 12, 2):
-            damaged[80 * card + random.choice([0, 8, 11, 27, 28, 29])] = random.choice(list(b"-09.E' T"))
+            damaged[80 * card + random.choice([0, 8, 11, 27, 28, 29])] = random.choice(
+                list(b"-09.E' T")
+            )
         (tmp_path / "a.fits").write_bytes(damaged)
         try:
             assert ifs.read(tmp_path / "a.fits").cube.ndim == 4

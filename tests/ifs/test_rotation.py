@@ -1,10 +1,10 @@
 import astropy.units as u
 import numpy as np
 import pytest
+from exosift import InputError, ifs
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exosift import InputError, ifs
 from tests.reference import ifs as reference
 from tests.reference import vip
 

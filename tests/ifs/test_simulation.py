@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-
 from exosift import InputError, ifs
+
 from tests.reference import ifs as reference
 
 

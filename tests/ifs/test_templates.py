@@ -5,12 +5,11 @@ import numpy as np
 import pytest
 from astropy.io import votable
 from astropy.table import QTable, Table
+from exosift import InputError, ifs
+from exosift.ifs.wavelengths import to_vacuum
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
-
-from exosift import InputError, ifs
-from exosift.ifs.wavelengths import to_vacuum
 
 WAVELENGTH = np.linspace(1.9, 2.5, 3000)
 FLUX = 2 + np.sin(WAVELENGTH * 900)
@@ -19,7 +18,9 @@ EXPECTED = ifs.Template(WAVELENGTH, FLUX).sample(DATA, 1000)
 
 
 def rows(scale=1.0, between=" ", end="\n"):
-    return "".join(f"{w * scale:.9f}{between}{f:.9f}{end}" for w, f in zip(WAVELENGTH, FLUX, strict=True))
+    return "".join(
+        f"{w * scale:.9f}{between}{f:.9f}{end}" for w, f in zip(WAVELENGTH, FLUX, strict=True)
+    )
 
 
 def test_broadening_equals_a_gaussian_filter_in_log_wavelength():
@@ -59,7 +60,8 @@ TEXTS = {
     "svo.txt": "# column 1: WAVELENGTH (ANGSTROM)\n# column 2: FLUX (ERG/CM2/S/A)\n" + rows(1e4),
     "excel.csv": "\ufeffMy model\r\n\r\nWavelength (nm);Flux\r\n"
     + rows(1e3, ";", "\r\n").replace(".", ","),
-    "flux first.csv": "flux,wave_um\n" + "".join(f"{f},{w}\n" for w, f in zip(WAVELENGTH, FLUX, strict=True)),
+    "flux first.csv": "flux,wave_um\n"
+    + "".join(f"{f},{w}\n" for w, f in zip(WAVELENGTH, FLUX, strict=True)),
     "lte020.7": "".join(
         f"{w * 1e4:.6f} {np.log10(f) + 8:.12E} 0.0D0\n".replace("E", "D")
         for w, f in zip(WAVELENGTH, FLUX, strict=True)

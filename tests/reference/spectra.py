@@ -3,8 +3,8 @@
 from functools import cache
 
 import numpy as np
-
 from exosift import ifs
+
 from tests.conftest import DATA
 
 NAMES = {"planet": "vhs1256b", "template": "btsettl2000", "star": "vega", "telluric": "telluric"}

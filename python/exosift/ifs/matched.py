@@ -125,7 +125,9 @@ class MatchedFilter(Detector):
         rolls = decoy_rolls(self.observation, len(self.templates))
         for spectra in self._spectra:
             noise.add(
-                self.stack.formal_scores(self.whitener.filters(spectra[len(spectra) // 2, None], rolls))
+                self.stack.formal_scores(
+                    self.whitener.filters(spectra[len(spectra) // 2, None], rolls)
+                )
             )
         self._scales = noise.scales()
         self._excess = [
@@ -149,7 +151,11 @@ class MatchedFilter(Detector):
 
     def _scores_with(self, source: BrightSource) -> list[Array]:
         return [
-            (formal + self.stack.signal(source.spectrum, source.response, filters) / self.stack.noise(filters))
+            (
+                formal
+                + self.stack.signal(source.spectrum, source.response, filters)
+                / self.stack.noise(filters)
+            )
             / self.scatter(bank, source)
             for bank, (formal, filters) in enumerate(zip(self._formal, self.filters, strict=True))
         ]
@@ -190,7 +196,9 @@ class MatchedFilter(Detector):
         response = self.stack.response(self.stack.source(x, y))
         return [
             (
-                self.stack.signal(spectrum, response, filters) / self.stack.noise(filters) / self.scatter(bank)
+                self.stack.signal(spectrum, response, filters)
+                / self.stack.noise(filters)
+                / self.scatter(bank)
             ).astype(np.float32)
             for bank, filters in enumerate(self.filters)
         ]
@@ -212,9 +220,7 @@ class MatchedFilter(Detector):
         bank = int(np.argmax([peaks.value_at(own, x, y).max() for own in scores]))
         if source is not None:
             self.stack.add(source.spectrum, source.response)
-        candidate = characterise(
-            self, bank, scores[bank], source, x, y, fixed=fixed
-        )
+        candidate = characterise(self, bank, scores[bank], source, x, y, fixed=fixed)
         if source is not None:
             self.stack.add(-source.spectrum, source.response)
         candidate.significance = float(self.trials.sigmas(candidate.score))

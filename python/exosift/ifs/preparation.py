@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _DRIFT = 0.06
 """A star that moves by more than this many FWHM between exposures needs recentring."""
-_SMALLEST_OFFSET = 0.2
+_SMALLEST_OFFSET = 0.15
 """Channels. Smaller wavelength offsets are within the error of their measurement."""
 _CHANNELS_PER_SHIFT = 12
 

@@ -1,7 +1,7 @@
 """How deep any detector reaches, from injected planets (the paper's section 5)."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -205,6 +205,13 @@ def _levels(detector: Detector) -> Array:
     return np.minimum(np.linspace(low, 2 * top - low, _THRESHOLDS), detector.ceiling)
 
 
+def _is_found(detector: Detector, map: Array, place: tuple[float, float], level: float) -> bool:
+    fwhm = detector.observation.fwhm
+    # A bright planet's blob outgrows the counting rules, so it is cut to its own disc.
+    near = np.where(distances(map.shape, place) < fwhm, detector.searched(map), np.nan)
+    return bool(blob_counts(near, level, place, fwhm)[2, 0])
+
+
 def limiting_contrasts(
     detector: Detector, injector: Injector, places: Sequence[tuple[float, float]], threshold: float
 ) -> Array:
@@ -213,13 +220,8 @@ def limiting_contrasts(
     for place in places:
         map_with = detector.with_planet(injector, *place)
 
-        def found(
-            contrast: float, map_with: Callable[[float], Array] = map_with, place: Any = place
-        ) -> bool:
-            map = detector.searched(map_with(contrast))
-            # A bright planet's blob outgrows the counting rules, so it is cut to its own disc.
-            near = np.where(distances(map.shape, place) < detector.observation.fwhm, map, np.nan)
-            return bool(blob_counts(near, threshold, place, detector.observation.fwhm)[2, 0])
+        def found(contrast: float, map_with: Any = map_with, place: Any = place) -> bool:
+            return _is_found(detector, map_with(contrast), place, threshold)
 
         low = high = guess
         if found(guess):
@@ -324,6 +326,8 @@ def contrast_curve(
     for index, separation in enumerate(progress(separations, "Injecting")):
         angles = (np.arange(position_angles) + 0.38 * index) * 360 / position_angles
         places = [place for angle in angles if (place := _on_map(observation, separation, angle))]
+        # The smeared light of a real companion would find a planet of any contrast.
+        places = [place for place in places if not _is_found(detector, detector.map, place, level)]
         if places:
             limits = np.minimum(limiting_contrasts(detector, injector, places, level), 1e9)
             contrast = np.quantile(limits, completeness, method="hazen")

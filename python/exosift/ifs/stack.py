@@ -112,7 +112,7 @@ class Stack:
                 star += spectrum
                 count += spectrum > 0
                 pending.append((fitter.image(), angle, float(by_channel.sum())))
-                if len(pending) * image.size > 1 << 22:
+                if len(pending) * image.size > 1 << 20:
                     self._add_images(pending, image, image_weight)
             self._add_images(pending, image, image_weight)
             if sums is not total:

@@ -5,23 +5,23 @@ from functools import cache
 import numpy as np
 
 from exosift._arrays import SPEED_OF_LIGHT, Array
-from exosift.ifs.correlation import HighPass
 from exosift.ifs.observation import Observation
 from exosift.ifs.template import Template
 
 _GROUND_STATE_B = 0.390219
 # The origin and upper rotational constant in cm⁻¹, and the peak optical depth at the zenith.
 _CARBON_DIOXIDE = (
-    (4853.623, 0.388197, 7.0),
-    (4977.835, 0.386534, 30.0),
-    (5099.660, 0.387499, 9.0),
-    (6227.917, 0.386711, 0.9),
-    (6347.851, 0.386455, 0.9),
+    (4853.623, 0.388197, 28.0),
+    (4977.835, 0.386534, 120.0),
+    (5099.660, 0.387499, 36.0),
+    (6227.917, 0.386711, 3.6),
+    (6347.851, 0.386455, 3.6),
 )
 _KT = 175.0
 """250 K, in cm⁻¹."""
 _LINE_WIDTH = 0.035
-_BANDS = ((1.565, 1.615), (1.995, 2.085))
+_BANDS = ((1.561, 1.59), (1.591, 1.62), (2.042, 2.079))
+"""Those that are free of water lines."""
 _LARGEST_OFFSET = 6
 """In channels."""
 
@@ -68,18 +68,38 @@ def wavelength_offset(
         observation.used_wavelength,
         observation.resolving_power[observation.channels],
     )
-    used = star > 0
-    if telluric is None:
-        telluric = _built_in()
-        used &= np.any([(wavelength > low) & (wavelength < high) for low, high in _BANDS], axis=0)
-    if used.sum() < 60:
-        return None
-    step = np.gradient(wavelength)[used]
+    bands = _BANDS if telluric is None else ((0, np.inf),)
+    telluric = telluric or _built_in()
     shifts = np.linspace(-_LARGEST_OFFSET, _LARGEST_OFFSET, 100 * _LARGEST_OFFSET + 1)
-    velocity = SPEED_OF_LIGHT * np.median(step / wavelength[used])
-    high_pass = HighPass(observation.channels[used])
-    model = telluric.sample(wavelength[used], power[used], -shifts * velocity)
-    logarithms = np.log(np.maximum(np.vstack([star[used] / np.median(star[used]), model]), 0.02))
-    filtered = high_pass.of_spectra(logarithms)
-    shift, match = best_shift(filtered[:1], filtered[1:], shifts)
-    return float(shift[0]) if match[0] > 0.85 and abs(shift[0]) < _LARGEST_OFFSET else None
+    parts = []
+    for low, high in bands:
+        used = (star > 0) & (wavelength > low) & (wavelength < high)
+        if used.sum() >= 30:
+            steps = np.gradient(wavelength)[used]
+            step = np.median(steps / wavelength[used])
+            # The offset is even in channels, so each channel has a velocity of its own.
+            grid = np.linspace(-2, 2, 161) * _LARGEST_OFFSET * step
+            by_velocity = telluric.sample(wavelength[used], power[used], -grid * SPEED_OF_LIGHT)
+            wanted = np.outer(steps / wavelength[used], shifts)
+            models = np.transpose(
+                [np.interp(at, grid, own) for at, own in zip(wanted, by_velocity.T, strict=True)]
+            )
+            spectra = np.vstack([star[used] / np.median(star[used]), models])
+            parts.append(_sharp_features(spectra, 0.75 / (step * np.median(power))))
+    if not parts:
+        return None
+    features = np.hstack(parts)
+    shift, match = best_shift(features[:1], features[1:], shifts)
+    return float(shift[0]) if match[0] > 0.55 and abs(shift[0]) < _LARGEST_OFFSET else None
+
+
+def _sharp_features(spectra: Array, width: float) -> Array:
+    """Each spectrum's structure within `width` channels, with unit norm.
+
+    A band's broad shape changes with the weather, and would pull the offset.
+    """
+    from scipy.ndimage import gaussian_filter1d
+
+    logarithms = np.log(np.maximum(spectra, 0.02))
+    sharp = (logarithms - gaussian_filter1d(logarithms, max(width, 1)))[:, 5:-5]
+    return sharp / (np.linalg.norm(sharp, axis=1, keepdims=True) + 1e-300)
