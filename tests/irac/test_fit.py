@@ -318,6 +318,8 @@ def test_a_gain_map_alone_before_a_method_and_in_auto():
         ({}, {"method": "ica"}, "method must be one of"),
         ({}, {"method": "model"}, "need a model"),
         ({}, {"radius": 3}, "no flux for a radius of 3"),
+        ({}, {"trim": -1}, "trim cannot be negative"),
+        ({}, {"exposure_time": 60}, "exceeds the 5.4 s between frames"),
         ({}, {"bin_size": 0}, "bin_size"),
         ({}, {"mask": [(2_457_005, 2_457_006)]}, "mask covers no frame"),
     ],

@@ -85,6 +85,7 @@ def test_a_file_may_have_a_bom_and_any_case(tmp_path):
         (TOML.replace("period", "perod"), "did you mean period"),
         (TOML.replace("inc = 90", ""), "lacks inc"),
         (TOML + "u = [1, 2, 3]", "1, 2 or 4"),
+        (TOML + "u = [3]", "negative light"),
         (TOML + "t0_error = -1", "negative"),
     ],
 )

@@ -202,6 +202,9 @@ def _checked(name: str, value: Any) -> Any:
         u = floats(value, name, ndim=(0, 1), finite=True).ravel()
         if len(u) not in signal.LIMB_DARKENING_LAWS:
             raise InputError(f"u must hold 1, 2 or 4 coefficients, not {len(u)}")
+        # Published nonlinear laws pass 1 by a little.
+        if u.sum() > 1.2:
+            raise InputError(f"u sums to {u.sum():g}, which would give the limb negative light")
         return tuple(u.tolist())
     positive = name in ("period", "rp", "a", "star_radius", "star_temperature")
     unit = _UNITS.get(name.removesuffix("_error"), "")

@@ -87,7 +87,7 @@ def derive(model: SignalModel, scores: Array, channel: int | None, seed: int) ->
         star[0] = planet.star_temperature
         area = draws.get("transit_depth", planet.rp**2)
         scale = _SECOND_RADIATION_CONSTANT / WAVELENGTHS[channel]
-        brightness = (draws["depth"] / area).clip(1e-300) / np.expm1(scale / star.clip(100))
+        brightness = (draws["depth"] / area).clip(1e-200) / np.expm1(scale / star.clip(100))
         found["brightness_temperature"] = scale / np.log1p(1 / brightness) * (draws["depth"] > 0)
     if "t0" in found:
         found["t0"] = model.epoch + found["t0"]

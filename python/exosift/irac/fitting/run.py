@@ -96,12 +96,10 @@ def fit(
         "event": event,
         "fit_time": fit_time,
         "mask": days(mask, "mask").tolist(),
-        "trim": None if trim is None else number(trim, "trim", unit="min"),
-        "radius": None if radius is None else number(radius, "radius", unit="pix"),
+        "trim": _optional(trim, "trim", "min"),
+        "radius": _optional(radius, "radius", "pix"),
         "bin_size": None if bin_size is None else int(bin_size),
-        "exposure_time": None
-        if exposure_time is None
-        else number(exposure_time, "exposure_time", unit="s"),
+        "exposure_time": _optional(exposure_time, "exposure_time", "s"),
         "channel": None if (channel := channel or meta.get("channel")) is None else int(channel),
         "model": None if model is None else type(model).__name__,
         "extrapolate": extrapolate,
@@ -129,6 +127,8 @@ def fit(
 
     as_published = baseline == "quadratic"
     exposure = None if exposure_time is None else options["exposure_time"] / DAY
+    if exposure and exposure > 2 * frames.cadence:
+        raise InputError(f"exposure_time exceeds the {frames.cadence * DAY:.3g} s between frames")
     if as_published and fit_time is None:
         fit_time = False
     settings = Settings(method, baseline, event, fit_time, options["bin_size"], exposure)
@@ -170,6 +170,12 @@ def _check(
         raise InputError("method model, extrapolate and insist all need a model or a gain map")
     if model is not None and not hasattr(model, "calibrate"):
         raise InputError(f"a model must be a corrector or a gain map, not a {type(model).__name__}")
+
+
+def _optional(value: Any, name: str, unit: str) -> float | None:
+    if value is not None and (value := number(value, name, unit=unit)) < 0:
+        raise InputError(f"{name} cannot be negative")
+    return value
 
 
 def _apertures(

@@ -62,33 +62,24 @@ def locate(
         model, amplitude = problem.model, _AMPLITUDES[event]
         orbit, time = model.orbit(values), problem.noise.time
         contacts = signal.contacts(orbit, event)
-        reach = min(max(contacts.duration, _LEAST_REACH), orbit.period / 8) * (
-            fit_time is not False
-        )
+        reach = min(max(contacts.duration, _LEAST_REACH), orbit.period / 8)
         step = max(contacts.ingress / 3, reach / 30)
-        shifts = np.arange(-(reach // step), reach // step + 1) * step
+        steps = 0 if fit_time is False else reach // step
+        shifts = np.arange(-steps, steps + 1) * step
 
         middle = float(time[len(time) // 2])
         predicted = model.event_time(event, values, middle)
         fine = np.linspace(contacts.first, contacts.last, 200)
-        shape = (
-            signal.visible(
-                orbit,
-                event,
-                orbit.time_of(event) + fine,
-                model.planet.limb_darkening * (event == "transit"),
-            )
-            - 1
-        )
+        u = model.planet.limb_darkening if event == "transit" else ()
+        shape = signal.visible(orbit, event, orbit.time_of(event) + fine, u) - 1
         shape /= (1 + model.planet.dilution) * (orbit.rp**2 if event == "transit" else 1)
         days = (time - predicted + orbit.period / 2) % orbit.period - orbit.period / 2
         templates = np.interp(days - shifts[:, None], fine, shape, left=0, right=0).T
 
         offset, columns = problem.linearised(values | {amplitude: 0.0})
         own = list(model.parameters).index(amplitude)
-        offset = (
-            offset - columns[:, own] * (start := model.parameters[amplitude]).start / start.prior
-        )
+        parameter = model.parameters[amplitude]
+        offset = offset - columns[:, own] * parameter.start / parameter.prior
         nuisances = np.column_stack([modes, problem.trends, np.delete(columns, own, axis=1)])
         scan = _scan(problem, flux - offset, nuisances, templates)
         score = scan.log_evidence - np.log1p((shifts / _USUAL_SHIFT) ** 2)
