@@ -6,6 +6,7 @@ from exosift._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from exosift.irac.bcd_reader import read as read
+    from exosift.irac.comparison import Comparison as Comparison
     from exosift.irac.comparison import compare as compare
     from exosift.irac.fitting.result import Fit as Fit
     from exosift.irac.fitting.run import fit as fit
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from exosift.irac.visit import Visit as Visit
 
 _HOMES = {
+    "Comparison": "comparison",
     "Corrector": "trees.corrector",
     "Diagnosis": "trees.diagnosis",
     "Fit": "fitting.result",
