@@ -31,17 +31,18 @@ def race(benchmark):
     """`race(work, ours, peers, limit=None)` adds a row to the table.
 
     `peers` maps names to calls, and the fastest is the one reported. `limit` is a call that only
-    does what the hardware cannot avoid, such as reading the input once.
+    does what the hardware cannot avoid, such as reading the input once. A peer that would take
+    hours does one of `repeats` equal parts of the work.
     """
 
-    def run(work, ours, peers, limit=None):
+    def run(work, ours, peers, limit=None, repeats=1):
         first = timed(ours)
         rounds = min(500, max(1 if first > 5 else 3, int(SECONDS_PER_SIDE / first)))
         benchmark.pedantic(ours, rounds=rounds)
         our_time = benchmark.stats.stats.median
         limit_time = limit and typical_time(limit)
         # Peers go last: their BLAS and OpenMP threads spin for a while after a call.
-        peer_times = {name: typical_time(call) for name, call in peers.items()}
+        peer_times = {name: repeats * typical_time(call) for name, call in peers.items()}
         time.sleep(0.2)
         benchmark.extra_info.update(peers=peer_times, limit=limit_time)
         peer = min(peer_times, key=peer_times.get)

@@ -206,7 +206,8 @@ def oracle(seed, count=6):
             shares.append(snr / oracle_snr(simulation, companion))
     for (inner, outer), own in zip(ANNULI, np.reshape(shares, (-1, 3)).T, strict=True):
         print(
-            f"{inner}-{outer} FWHM: {own.mean():.1%} ± {own.std(ddof=1) / count**0.5:.1%} of the oracle"
+            f"{inner}-{outer} FWHM: {own.mean():.1%} ± {own.std(ddof=1) / count**0.5:.1%} of the "
+            "oracle"
         )
     print(f"Scatter of the empty maps: {np.mean(scatters) ** 0.5:.3f}")
 

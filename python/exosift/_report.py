@@ -19,7 +19,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 68em; ma
 h1 { font-size: 1.6em; margin-bottom: .3em; overflow-wrap: anywhere }
 h2 { font-size: 1.15em; margin: 1.6em 0 .4em; border-bottom: 1px solid #d5dae1 }
 img { max-width: 100% }
-div { overflow-x: auto }
+div { overflow-x: auto; margin-bottom: 1em }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2em .7em; text-align: left; vertical-align: top }
 th { font-weight: 600 }
@@ -61,6 +61,8 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.5g}"
     if isinstance(value, list | tuple):
+        if len(value) > 12 and all(isinstance(item, float) for item in value):
+            return f"{len(value)} values from {_cell(value[0])} to {_cell(value[-1])}"
         return ", ".join(map(_cell, value))
     return escape(str(value))
 

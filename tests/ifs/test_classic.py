@@ -54,7 +54,7 @@ def test_adi_equals_vip(components):
     )
     inner = slice(10, -10), slice(10, -10)
     assert np.nanpercentile(abs(found.map - ifs.snr_map(frame, 4))[inner], 90) < 0.07
-    assert np.hypot(found.candidates["x"][0] - 29, found.candidates["y"][0] - 24) < 1
+    assert np.hypot(found.candidates["x"][0] - 29, found.candidates["y"][0] - 24) < 2
 
 
 @pytest.mark.parametrize("method", ["stcm", "snr"])

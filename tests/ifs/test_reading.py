@@ -10,7 +10,7 @@ from astropy.coordinates import SkyCoord, get_body_barycentric_posvel
 from astropy.io import fits
 from astropy.time import Time
 from exosift import InputError, ifs
-from exosift.ifs.reading import read_angles
+from exosift.ifs.side_files import read_angles
 
 CUBE = np.random.default_rng(0).integers(0, 900, (40, 6, 7)).astype(np.float32)
 WAVELENGTH = 2 + 1e-3 * np.arange(40)

@@ -99,7 +99,7 @@ def test_a_star_and_a_planet_added_to_the_muse_cube(data, tmp_path, contrast):
         cube, variance = hdus["DATA"].data, hdus["STAT"].data
         rows, columns = np.indices(cube.shape[1:])
         star = np.array(cube.shape[:0:-1]) / 2 + [-0.3, 0.2]
-        planet = star + [6.2, -4.4]
+        planet = np.add(star, (6.2, -4.4))
         spectra = [np.ones(len(cube)), template.sample(wavelength, 2000, [35])[0]]
         noise = np.sqrt(np.nanmedian(variance))
         for (x, y), spectrum, flux in zip((star, planet), spectra, (1, contrast), strict=True):

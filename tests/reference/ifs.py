@@ -71,7 +71,7 @@ def correlate(obs, template, velocities, dtype=np.float64):
 
 
 def correlate_folded(cube, weights, aperture):
-    """The fastest that NumPy does it: one product an exposure, with `(velocity, channel)` weights."""
+    """NumPy's fastest way: one product an exposure, with `(velocity, channel)` weights."""
     spectra = cube.reshape(*cube.shape[:2], -1)
     inside, native = np.flatnonzero(aperture), cube.dtype.newbyteorder("=")
     star = spectra[:, :, inside] @ aperture.ravel()[inside].astype(native)
@@ -149,7 +149,7 @@ def repaired(obs, index, spans=11):
 
 
 def matched_scores(obs, template, velocities, spans=11):
-    """The matched filter's `(velocity, y, x)` formal S/N, with a Gaussian PSF and no calibration."""
+    """The matched filter's `(velocity, y, x)` formal S/N, with a Gaussian PSF."""
     wavelength, shape = obs.used_wavelength, obs.shape[2:]
     stack, information = np.zeros((2, len(wavelength), shape[0] * shape[1]), np.float32)
     image = 0

@@ -4,7 +4,7 @@ import warnings
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
-    from vip_hci import metrics, preproc, psfsub
+    from vip_hci import metrics, preproc, psfsub, var
 
 
 def quiet(function):
@@ -18,6 +18,8 @@ def quiet(function):
 
 compute_binary_map = quiet(metrics.compute_binary_map)
 cube_derotate = quiet(preproc.cube_derotate)
+cube_shift = quiet(preproc.cube_shift)
+fit_2dgaussian = quiet(var.fit_2dgaussian)
 inverse_stim_map = quiet(metrics.inverse_stim_map)
 median_sub = quiet(psfsub.median_sub)
 normalized_stim_map = quiet(metrics.normalized_stim_map)

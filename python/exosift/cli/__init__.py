@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from exosift import InputError, __version__
-from exosift.cli import batch, calibration, eclipses, planets
+from exosift.cli import batch, calibration, demo, eclipses, planets
 
 app = App(
     name="exosift",
@@ -18,7 +18,7 @@ app = App(
     default_parameter=Parameter(negative_iterable=(), negative_none=()),
     result_action="return_int_as_exit_code_else_zero",
 )
-for group in (planets, calibration, eclipses, batch):
+for group in (demo, planets, calibration, eclipses, batch):
     for command in group.COMMANDS:
         app.command(command)
 

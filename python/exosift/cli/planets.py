@@ -59,13 +59,14 @@ def mroc(
     method
         A detector. It can be repeated.
     contrast
-        A contrast to inject. It can be repeated. By default they lie near the first detector's limit.
+        A contrast to inject. It can be repeated. By default they lie near the first detector's
+        limit.
     planet
         The spectrum to inject, if not the first template.
     """
     from exosift import ifs
 
-    templates, spectrum = search.templates(), planet and ifs.Template.read(planet)
+    templates, spectrum = search.templates(), ifs.Template.read(planet) if planet else None
     curves = ifs.mroc(
         search.observation(),
         templates,
@@ -110,7 +111,7 @@ def contrast_curve(
     """
     from exosift import ifs
 
-    templates, spectrum = search.templates(), planet and ifs.Template.read(planet)
+    templates, spectrum = search.templates(), ifs.Template.read(planet) if planet else None
     curve = ifs.contrast_curve(
         search.observation(),
         templates,

@@ -6,6 +6,8 @@ from exosift._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from exosift.ifs.bad_pixels import repair as repair
+    from exosift.ifs.contrast_curves import ContrastCurve as ContrastCurve
+    from exosift.ifs.contrast_curves import contrast_curve as contrast_curve
     from exosift.ifs.correlation import cross_correlate as cross_correlate
     from exosift.ifs.detection import Detection as Detection
     from exosift.ifs.detection import detect as detect
@@ -24,11 +26,9 @@ if TYPE_CHECKING:
     from exosift.ifs.preparation import measure_star as measure_star
     from exosift.ifs.preparation import prepare as prepare
     from exosift.ifs.reading import read as read
+    from exosift.ifs.roc_curves import Mroc as Mroc
+    from exosift.ifs.roc_curves import mroc as mroc
     from exosift.ifs.rotation import derotate as derotate
-    from exosift.ifs.scoring import ContrastCurve as ContrastCurve
-    from exosift.ifs.scoring import Mroc as Mroc
-    from exosift.ifs.scoring import contrast_curve as contrast_curve
-    from exosift.ifs.scoring import mroc as mroc
     from exosift.ifs.simulation import Simulation as Simulation
     from exosift.ifs.simulation import simulate as simulate
     from exosift.ifs.template import Template as Template
@@ -37,14 +37,14 @@ _HOMES = {
     "C3po": "networks.detectors",
     "Clando": "networks.detectors",
     "Companion": "injection",
-    "ContrastCurve": "scoring",
+    "ContrastCurve": "contrast_curves",
     "Detection": "detection",
-    "Mroc": "scoring",
+    "Mroc": "roc_curves",
     "Network": "networks.network",
     "Observation": "observation",
     "Simulation": "simulation",
     "Template": "template",
-    "contrast_curve": "scoring",
+    "contrast_curve": "contrast_curves",
     "count_blobs": "maps",
     "cross_correlate": "correlation",
     "derotate": "rotation",
@@ -52,7 +52,7 @@ _HOMES = {
     "inject": "injection",
     "inverse_stim_map": "maps",
     "measure_star": "preparation",
-    "mroc": "scoring",
+    "mroc": "roc_curves",
     "normalized_stim_map": "maps",
     "prepare": "preparation",
     "read": "reading",

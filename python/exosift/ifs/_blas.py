@@ -1,7 +1,7 @@
 """Keeping BLAS on one thread.
 
-Its idle threads spin for tens of milliseconds after a call, on the cores that the next kernel needs,
-and on a busy machine they make small products a hundred times slower.
+Its idle threads spin for tens of milliseconds after a call, on the cores that the next kernel
+needs, and on a busy machine they make small products a hundred times slower.
 """
 
 from collections.abc import Iterator

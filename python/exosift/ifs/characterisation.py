@@ -35,8 +35,8 @@ def characterise(
 ) -> Candidate:
     """Measure the source near `(x, y)`, or exactly there if `fixed`, with one template.
 
-    `scores` are that template's `(y, x, velocity)` S/N, with any bright `source` put back. The errors
-    are those of maximum likelihood, from the curvature of a noiseless planet's peak.
+    `scores` are that template's `(y, x, velocity)` S/N, with any bright `source` put back. The
+    errors are those of maximum likelihood, from the curvature of a noiseless planet's peak.
     """
     stack, template, grid = search.stack, search.templates[bank], search.velocities
     scatter = search.scatter(bank, source)
@@ -129,7 +129,7 @@ def _systematic_error(
 
 
 def _bends(image: Array, x: float, y: float) -> Array:
-    """The downward curvature of a peak along x and y, as a share of its height; NaN if it is none."""
+    """A peak's downward curvature along x and y, as a share of its height; NaN if it has none."""
     step, top = 0.25, peaks.value_at(image, x, y)
     sides = [
         peaks.value_at(image, x - dx, y - dy) + peaks.value_at(image, x + dx, y + dy)

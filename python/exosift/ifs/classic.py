@@ -26,7 +26,8 @@ _SLAB_BYTES = 1 << 27
 def require_rotation(observation: Observation, method: str) -> None:
     if observation.shape[0] < 3 or observation.rotation == 0:
         raise InputError(
-            f"the method {method!r} needs three or more exposures at different angles; give the angles, or use 'matched'"
+            f"the method {method!r} needs three or more exposures at different angles; "
+            "give the angles, or use 'matched'"
         )
 
 
@@ -236,7 +237,7 @@ class Adi(Detector):
 
     @single_blas_thread()
     def _subtract_star(self, slab: Array) -> None:
-        """In each channel of `(time, channel, y, x)`, remove the median or the leading components."""
+        """Remove each channel's median or leading components from `(time, channel, y, x)`."""
         if not self.components:
             slab -= median_frame(slab)
             return

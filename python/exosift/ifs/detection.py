@@ -44,9 +44,9 @@ class Detection:
     Attributes:
         map: The derotated `(y, x)` map. For "matched" it is in Gaussian sigmas, with the templates
             and velocities that were tried at each pixel counted.
-        candidates: The peaks, best first. `x`, `y` and `separation` are in pixels, and `score` is the
-            method's own statistic. `significance` and `false_alarm_probability` are NaN for a method
-            that is not calibrated. "matched" lists the best peak, and every other one whose
+        candidates: The peaks, best first. `x`, `y` and `separation` are in pixels, and `score` is
+            the method's own statistic. `significance` and `false_alarm_probability` are NaN for a
+            method that is not calibrated. "matched" lists the best peak, and every other one whose
             false-alarm probability is under 0.1.
         forced: The same measurements at the positions that `at` gave, or None.
         curves: The correlation against velocity of each candidate, then of each forced position.
@@ -80,7 +80,7 @@ class Detection:
         plots.detection_report(self).write(path)
 
     def save(self, folder: PathLike) -> None:
-        """Write `map.fits`, `candidates.ecsv`, `report.html`, and the other tables that there are."""
+        """Write `map.fits`, `candidates.ecsv`, `report.html`, and any other tables."""
         from astropy.io import fits
 
         folder, meta, observation = Path(folder), self.provenance, self.detector.observation
@@ -185,7 +185,8 @@ def detect(
         obs: The data.
         template: The spectrum to search for. "matched" also takes a list, and "adi" needs none.
         method: "matched", "stcm", "snr", "adi", "c3po" or "clando".
-        velocities: Barycentric km/s. By default ±150 for "matched", 0 for "snr", and otherwise ±100.
+        velocities: Barycentric km/s. By default ±150 for "matched", 0 for "snr", and otherwise
+            ±100.
         components: For "adi", the principal components to subtract in place of the median.
         at: `(x, y)` positions on the map at which to measure, whether or not there is a peak.
         prepare: Whether to call `prepare` first. By default it is called if rows are doubled, or if

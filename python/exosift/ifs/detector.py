@@ -129,7 +129,8 @@ class Detector(ABC):
         count = int(np.ceil(max(4 / false_alarms, 4)))
         if count > _MOST_EMPTY_MAPS:
             raise InputError(
-                f"the method {self.name!r} cannot measure so low a false-alarm rate; give a threshold"
+                f"the method {self.name!r} cannot measure so low a false-alarm rate; "
+                "give a threshold"
             )
         maps = [self.empty_map(index) for index in progress(range(count), "Mapping the noise")]
         return self.threshold_from(maps, false_alarms)

@@ -44,7 +44,8 @@ def open_fits(path: Path) -> Iterator[Any]:
                     )
                     if end > limit or not 0 <= hdu.size <= max(limit, _LARGEST_COMPRESSED):
                         raise InputError(
-                            f"{path} is truncated: a header claims {hdu.size} bytes that it does not hold"
+                            f"{path} is truncated: a header claims {hdu.size} bytes that it does "
+                            "not hold"
                         )
                 yield hdus
     except InputError:

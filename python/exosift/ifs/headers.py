@@ -58,7 +58,8 @@ def wavelengths(headers: Headers, axis: int, size: int, name: str) -> Array:
     start, step = headers.number(f"CRVAL{axis}"), headers.scale(axis, axis)
     if not start or not step or re.search("-(?!LOG)[A-Z0-9]{3}$", kind):
         raise InputError(
-            f"{name}: its {kind or 'spectral'} axis is not linear or logarithmic; give the wavelengths"
+            f"{name}: its {kind or 'spectral'} axis is not linear or logarithmic; "
+            "give the wavelengths"
         )
     reference = headers.number(f"CRPIX{axis}")
     offsets = (np.arange(1, size + 1) - (1 if reference is None else reference)) * step

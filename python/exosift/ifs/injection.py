@@ -66,7 +66,7 @@ class Injector:
 
     @cached_property
     def measured(self) -> tuple[Array, Array]:
-        """The star's `(time, channel)` flux and `(time, band, y, x)` image; 0 where it is unseen."""
+        """The star's `(time, channel)` flux and `(time, band, y, x)` image; 0 where unseen."""
         times, _, height, width = self.observation.shape
         stars = np.zeros((times, len(self.fitter.band)))
         images = np.zeros((times, self.fitter.bands, height, width), np.float32)

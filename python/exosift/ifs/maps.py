@@ -144,7 +144,7 @@ def count_blobs(
     overlap: float = 0.7,
     max_blob: float = 3,
 ) -> tuple[Array, Array]:
-    """The true and the false positives at each threshold, as VIP's `compute_binary_map` counts them.
+    """The true and false positives at each threshold, as VIP's `compute_binary_map` counts them.
 
     A blob is at least `min_pixels` above the threshold that share sides. It is true if more than
     `overlap` of it, or of the disc of radius `fwhm` about an `(x, y)` in `injections`, is common to

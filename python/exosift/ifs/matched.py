@@ -162,11 +162,12 @@ class MatchedFilter(Detector):
 
     @cached_property
     def _restored(self) -> Array:
-        """The best score near each subtracted source, and -inf elsewhere."""
+        """The best score of each subtracted source, faded out before its halo; -inf elsewhere."""
         restored = np.full(self.stack.shape, -np.inf)
         for source in self._sources:
-            near = ~self._away_from([(source.x, source.y)], 1.2)
-            restored[near] = np.maximum(restored, _best(self._scores_with(source)))[near]
+            apart = distances(restored.shape, (source.x, source.y)) / self.observation.fwhm
+            faded = _best(self._scores_with(source)) * np.clip(3 - 2 * apart, 0, 1)
+            restored = np.where(faded > 0, np.maximum(restored, faded), restored)
         return restored
 
     def _map(self, scores: list[Array]) -> Array:
@@ -254,7 +255,7 @@ class MatchedFilter(Detector):
 
     @single_blas_thread()
     def contrast_limit(self) -> tuple[Array, Array]:
-        """The median by separation of the first template's contrast at the threshold of detection."""
+        """By separation, the first template's median contrast at the threshold of detection."""
         middle = int(np.argmin(np.abs(self.velocities)))
         filter, spectrum = (
             self.filters[0][middle, None],

@@ -49,10 +49,11 @@ class Observation:
     """Integral-field exposures of one star. The cube is never changed, and floats are not copied.
 
     Args:
-        cube: `(time, channel, y, x)`, VIP's `(channel, time, y, x)`, one `(channel, y, x)` cube, or,
-            with no wavelengths, a broadband `(time, y, x)` sequence. NaN means missing.
+        cube: `(time, channel, y, x)`, VIP's `(channel, time, y, x)`, one `(channel, y, x)` cube,
+            or, with no wavelengths, a broadband `(time, y, x)` sequence. NaN means missing.
         wavelength: Of each channel, in µm. Channels are put in rising order.
-        angles: Degrees that turn each exposure onto the sky, with the sign of VIP's `cube_derotate`.
+        angles: Degrees that turn each exposure onto the sky, with the sign of VIP's
+            `cube_derotate`.
         fwhm: Of the PSF, in pixels. Measured from the star by default.
         center: The star's `(x, y)`. Measured by default, or the frame's centre if no star shows.
         resolving_power: One value, or one for each channel. By default a resolution element is
@@ -145,7 +146,8 @@ class Observation:
             spectrum = floats(star_spectrum, "star_spectrum", ndim=(1, 2), dtype=np.float32)
             if spectrum.shape not in ((channels,), (times, channels)):
                 raise InputError(
-                    f"star_spectrum has the shape {spectrum.shape}, but the cube has {channels} channels"
+                    f"star_spectrum has the shape {spectrum.shape}, "
+                    f"but the cube has {channels} channels"
                 )
             self.star_spectrum = np.broadcast_to(spectrum, (times, channels))
         self.psf = (
@@ -305,7 +307,8 @@ class Observation:
         channels = np.flatnonzero(self.unmasked).astype(np.uintp)
         if len(channels) < _FEWEST_CHANNELS:
             raise InputError(
-                f"only {len(channels)} channels are unmasked; spectral methods need {_FEWEST_CHANNELS}"
+                f"only {len(channels)} channels are unmasked; "
+                f"spectral methods need {_FEWEST_CHANNELS}"
             )
         return channels
 
@@ -329,7 +332,7 @@ class Observation:
         return template.sample(self.used_wavelength, self.resolving_power[self.channels], observed)
 
     def star_aperture(self) -> list[tuple[int, int, float]]:
-        """The `(y, x, weight)` of each pixel within 1 FWHM of the star; none if its flux is given."""
+        """The `(y, x, weight)` of pixels within 1 FWHM of the star; none if its flux is given."""
         if self.star_spectrum is not None:
             return []
         aperture = kernels.aperture(*self.center, self.fwhm, self.shape[2:])
@@ -346,7 +349,7 @@ class Observation:
         return [np.flatnonzero(steps == step) for step in np.unique(steps)]
 
     def replace(self, **attributes: Any) -> "Observation":
-        """A copy with other values of some attributes, which shares the data and the measured star."""
+        """A copy with some attributes changed. It shares the data and the measured star."""
         _ = self.center, self.fwhm, self.shape[1] > 1 and self.resolving_power
         other = copy.copy(self)
         other.__dict__.update(attributes | ({"_array": None} if "exposures" in attributes else {}))

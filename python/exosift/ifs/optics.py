@@ -39,7 +39,7 @@ class Optics:
         return (self._pupil * np.exp(1j * phase / self._scales)).astype(np.complex64)
 
     def images(self, wavefront: Array, strehl: float, x: Array, y: Array) -> Array:
-        """`(wavelength, y, x)`, for a source at `(x, y)` in each and this Strehl ratio at mid-band."""
+        """`(wavelength, y, x)`, of a source at `(x, y)` in each. `strehl` is at mid-band."""
         limit = self._limit * self._scales
         dx, dy = ((np.arange(self._size) - at[:, None])[:, :, None] for at in (x, y))
         columns, rows = (

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MOST_DRAWN = 4
 _SPECTRUM_BIN = 8
+_PLACE = ("x", "y", "separation", "position_angle")
 
 
 def draw_map(axes: "Axes", map: Array, center: tuple[float, float]) -> Any:
@@ -37,6 +38,8 @@ def draw_map(axes: "Axes", map: Array, center: tuple[float, float]) -> Any:
 def draw_contrast(axes: "Axes", table: "QTable") -> None:
     axes.semilogy(table["separation"], table["contrast"], marker=".")
     axes.set(xlabel="Separation (px)", ylabel="Contrast")
+    for set_format in (axes.yaxis.set_major_formatter, axes.yaxis.set_minor_formatter):
+        set_format(lambda value, _: f"{value:.0e}" if f"{value:.0e}"[0] in "12357" else "")
 
 
 def _sources(table: "QTable") -> list[tuple[str, "QTable"]]:
@@ -80,7 +83,7 @@ def detection_figure(result: "Detection") -> "Figure":
             color="cyan",
             ha="center",
         )
-    others = (figure.add_axes(((6.2 + 4 * i) / width, 0.13, 3.1 / width, 0.79)) for i in range(2))
+    others = (figure.add_axes(((6.1 + 4.1 * i) / width, 0.13, 3.1 / width, 0.79)) for i in range(2))
     if curves is not None:
         axes = next(others)
         for name, rows in _sources(curves):
@@ -139,6 +142,12 @@ def _spectra_figure(spectra: "QTable") -> "Figure":
     return figure
 
 
+def _with_error(value: float, error: float) -> str:
+    """Both to the error's second digit, joined so that a cell does not wrap."""
+    digits = max(0, 1 - int(np.floor(np.log10(error)))) if 0 < error < np.inf else 0
+    return f"{value:.{digits}f}\xa0±\xa0{error:.{digits}f}"
+
+
 def add_table(report: Report, table: "QTable") -> None:
     """Add a table, with each error beside its value and without empty columns."""
 
@@ -153,9 +162,11 @@ def add_table(report: Report, table: "QTable") -> None:
         )
         if "_error" in name or all(value != value for value in values):
             continue
-        if error in table.colnames:
+        if name == "false_alarm_probability":
+            values = [f"{value:.2g}".replace("-", "−") for value in values]
+        elif error in table.colnames:
             values = [
-                f"{v:.4g} ± {e:.2g}" if e == e else v
+                _with_error(v, e) if e == e else v
                 for v, e in zip(values, plain(error), strict=True)
             ]
         unit = table[name].unit or ("px" if name in ("x", "y", "separation") else None)
@@ -174,7 +185,8 @@ def verdict(result: "Detection") -> str:
     if np.isnan(chances).all():
         return "This method's scores are not calibrated: the highest peaks may be noise."
     if count := int(np.sum(chances < 0.01)):
-        return f"{count} candidate{'s have' if count > 1 else ' has'} a false-alarm probability under 0.01."
+        subject = "candidates have" if count > 1 else "candidate has"
+        return f"{count} {subject} a false-alarm probability under 0.01."
     limit = result.contrast_limit
     reach = (
         ""
@@ -192,7 +204,9 @@ def detection_report(result: "Detection") -> Report:
     for title, table in (("Candidates", result.candidates), ("Forced positions", result.forced)):
         if table is not None and len(table):
             report.heading(title)
-            add_table(report, table)
+            place = [name for name in table.colnames if name.startswith(_PLACE)]
+            add_table(report, table[place])
+            add_table(report, table[[name for name in table.colnames if name not in place]])
     if result.spectra is not None:
         report.heading("Spectra")
         report.paragraph("The continuum goes with the starlight, so only the lines are measured.")

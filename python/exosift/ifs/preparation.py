@@ -31,7 +31,7 @@ _CHANNELS_PER_SHIFT = 12
 
 @dataclass(frozen=True)
 class StarTrack:
-    """The star's position and width in pixels, each as `(time, channel)`; NaN where it is unseen."""
+    """The star's position and width in pixels, each as `(time, channel)`; NaN where unseen."""
 
     x: Array
     y: Array
@@ -145,11 +145,11 @@ def prepare(
     """Repair bad pixels, undo doubled rows, recentre and crop, and correct the wavelengths.
 
     Each channel of each exposure is moved so that the star is at the centre of a square of `size`
-    pixels; by default that is the largest odd size 3 below the frame's. If the observation was given
-    a centre or the star's spectrum, frames are not moved. The wavelength offset is measured against
-    a `telluric` transmission, or without one against the carbon dioxide bands at 1.6 and 2.0 µm.
-    Exposures are made when they are read, so memory stays flat. `detect` calls this by itself when
-    rows are doubled or the star moves.
+    pixels; by default that is the largest odd size 3 below the frame's. If the observation was
+    given a centre or the star's spectrum, frames are not moved. The wavelength offset is measured
+    against a `telluric` transmission, or without one against the carbon dioxide bands at 1.6 and
+    2.0 µm. Exposures are made when they are read, so memory stays flat. `detect` calls this by
+    itself when rows are doubled or the star moves.
     """
     times, count, height, width = obs.shape
     first_row = _doubled_rows(obs)

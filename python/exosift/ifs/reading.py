@@ -1,4 +1,4 @@
-"""Cubes and their side files, as instruments' pipelines write them."""
+"""Cubes, as instruments' pipelines write them."""
 
 import logging
 import os
@@ -12,14 +12,13 @@ import numpy as np
 
 from exosift._arrays import Array
 from exosift._errors import InputError
-from exosift._files import PathLike, Paths, list_files
-from exosift._tables import read_text_table
+from exosift._files import Paths, list_files
 from exosift.ifs import headers as header_facts
+from exosift.ifs import side_files
 from exosift.ifs.exposures import Exposures
 from exosift.ifs.fits_files import SUFFIXES, Image, open_fits
 from exosift.ifs.headers import Headers
 from exosift.ifs.observation import Observation, leading_axes
-from exosift.ifs.wavelengths import length_unit
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +45,8 @@ def read(paths: Paths, **keywords: Any) -> Observation:
     """Open one 4-D FITS file, or one file for each exposure (a list or a folder).
 
     Files are mapped, not loaded. `keywords` are `Observation`'s and overrule the headers;
-    `angles`, `wavelength`, `psf` and `star_spectrum` may also be files. A folder's exposures are put
-    in order of time, or else of name, and a list keeps its order.
+    `angles`, `wavelength`, `psf` and `star_spectrum` may also be files. A folder's exposures are
+    put in order of time, or else of name, and a list keeps its order.
     """
     named = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     from_folder = any(Path(path).is_dir() for path in named)
@@ -55,10 +54,10 @@ def read(paths: Paths, **keywords: Any) -> Observation:
     first = files[0]
     keywords = {key: value for key, value in keywords.items() if value is not None}
     readers = {
-        "angles": read_angles,
-        "wavelength": _read_wavelengths,
-        "psf": _read_image,
-        "star_spectrum": _read_star,
+        "angles": side_files.read_angles,
+        "wavelength": side_files.read_wavelengths,
+        "psf": side_files.read_image,
+        "star_spectrum": side_files.read_star,
     }
     for key, reader in readers.items():
         if isinstance(keywords.get(key), str | os.PathLike):
@@ -116,7 +115,8 @@ def _open_all(paths: list[Path], from_folder: bool) -> list[_File]:
     for file in files:
         if file.data.shape != files[0].data.shape:
             raise InputError(
-                f"{file.data.path} has the shape {file.data.shape}, but {files[0].data.path} has {files[0].data.shape}"
+                f"{file.data.path} has the shape {file.data.shape}, "
+                f"but {files[0].data.path} has {files[0].data.shape}"
             )
     return files
 
@@ -143,7 +143,7 @@ def _open(path: Path) -> _File | None:
         vectors = {hdu.name: hdu for hdu in hdus if hdu.name in ("WAVELENGTH", "WAVE", "ANGLES")}
         wavelength = None
         if listed := vectors.get("WAVELENGTH", vectors.get("WAVE")):
-            wavelength = header_facts.in_micrometres(*_vector(listed, path), str(path))
+            wavelength = header_facts.in_micrometres(*side_files.vector(listed, path), str(path))
         elif axis is not None and "-TAB" not in headers.text(f"CTYPE{axis}"):
             wavelength = header_facts.wavelengths(headers, axis, shape[-axis], str(path))
         return _File(
@@ -154,7 +154,9 @@ def _open(path: Path) -> _File | None:
             None if quality is None else Image.of(path, hdus, quality),
             wavelength,
             None if axis is None else len(shape) - axis,
-            _degrees(*_vector(vectors["ANGLES"], path)) if "ANGLES" in vectors else None,
+            side_files.degrees(*side_files.vector(vectors["ANGLES"], path))
+            if "ANGLES" in vectors
+            else None,
         )
 
 
@@ -179,15 +181,11 @@ def _arrangement(files: list[_File], keywords: dict[str, Any]) -> Callable[[Arra
         return lambda array: np.moveaxis(array, axis, -3).reshape(
             -1, shape[axis], *np.delete(shape, axis)[-2:]
         )
-    lengths = (
+    channels, times = (
         None if v is None or np.ndim(v) == 0 else np.size(v)
         for v in (wavelength, keywords.get("angles"))
     )
-    return (
-        leading_axes(shape, *lengths, axes)
-        if len(files) == 1
-        else leading_axes(shape, next(lengths), None, axes)
-    )
+    return leading_axes(shape, channels, times if len(files) == 1 else None, axes)
 
 
 _Part = Callable[[Image], Array]
@@ -229,63 +227,3 @@ def _variance(file: _File, part: _Part) -> Array:
     usual = values.ravel()[:: max(1, values.size // 10_007)]
     usual = usual[np.isfinite(usual) & (usual > 0)]
     return values / np.median(usual) if len(usual) else np.ones(values.shape, np.float32)
-
-
-def _vector(hdu: Any, path: PathLike) -> tuple[Array, str]:
-    """The one axis or one column of an HDU, and its unit."""
-    if not hdu.is_image and len(hdu.columns) == 1:
-        return np.array(hdu.data.field(0), dtype=float).ravel(), hdu.columns[0].unit or ""
-    if hdu.is_image and hdu.data.size == max(hdu.data.shape):
-        return hdu.data.astype(float).ravel(), str(hdu.header.get("BUNIT", ""))
-    raise InputError(f"{path} must hold one list of numbers")
-
-
-def _read_list(path: PathLike, *headings: str) -> tuple[Array, str]:
-    if str(path).lower().endswith(SUFFIXES):
-        with open_fits(Path(path)) as hdus:
-            return _vector(next((hdu for hdu in hdus if hdu.size), hdus[0]), path)
-    table = read_text_table(path)
-    column = 0 if table.width == 1 else table.find(*headings)
-    if column is None and len(table) == 1:
-        return np.concatenate([table.numbers(i) for i in range(table.width)]), ""
-    if column is None:
-        raise InputError(f"{path} has {table.width} columns; give one, or name one {headings[0]!r}")
-    values = table.numbers(column)
-    if not np.isfinite(values).all():
-        raise InputError(
-            f"{path}, line {table.line_numbers[np.argmin(np.isfinite(values))]}: the number is missing"
-        )
-    unit = (
-        re.search(r"[(\[_]\s*([^()\[\]_]+?)\s*[)\]]?$", table.names[column])
-        if table.names
-        else None
-    )
-    return values, unit[1] if unit else ""
-
-
-def _degrees(values: Array, unit: str) -> Array:
-    return np.degrees(values) if unit.lower().startswith("rad") else values
-
-
-def read_angles(path: PathLike) -> Array:
-    """The angles in a FITS image or a text file, in degrees unless it says radians."""
-    return _degrees(
-        *_read_list(path, "angle", "angles", "parang", "parallactic angle", "pa", "angle_deg")
-    )
-
-
-def _read_wavelengths(path: PathLike) -> Array:
-    values, unit = _read_list(path, "wavelength", "wave", "lambda")
-    return header_facts.in_micrometres(values, unit if length_unit(unit) else "", str(path))
-
-
-def _read_star(path: PathLike) -> Array:
-    return _read_list(path, "flux")[0]
-
-
-def _read_image(path: PathLike) -> Array:
-    with open_fits(Path(path)) as hdus:
-        for hdu in hdus:
-            if hdu.is_image and hdu.size:
-                return hdu.data
-    raise InputError(f"{path} holds no image")

@@ -23,7 +23,7 @@ def move(
     method: str = "lanczos4",
     shape: tuple[int, ...] | None = None,
 ) -> Array:
-    """Turn each `(plane, y, x)` cube about `start`, and put that point at `end` in a frame of `shape`."""
+    """Turn each `(plane, y, x)` cube about `start`, and put that point at `end` in `shape`."""
     motions = np.empty((len(cubes), 5))
     motions[:, 0], motions[:, 1:3], motions[:, 3:] = angles, start, end
     out = np.empty((len(cubes), len(cubes[0]), *(shape or cubes[0].shape[1:])), np.float32)
@@ -47,7 +47,8 @@ def derotate(cube: Any, angles: Any, method: str = "fft", *, center: Any = None)
     array = plain(cube, "cube")
     if array.ndim not in (3, 4) or max(array.shape[-2:]) > _WIDEST:
         raise InputError(
-            f"cube must be (time, y, x) or (time, k, y, x), at most {_WIDEST} wide, but its shape is {array.shape}"
+            f"cube must be (time, y, x) or (time, k, y, x), at most {_WIDEST} wide, "
+            f"but its shape is {array.shape}"
         )
     turns = floats(angles, "angles", unit="deg", finite=True).ravel()
     if len(turns) != len(array):

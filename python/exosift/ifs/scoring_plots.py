@@ -11,7 +11,8 @@ from exosift.ifs.plots import draw_contrast, draw_map
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from exosift.ifs.scoring import ContrastCurve, Mroc
+    from exosift.ifs.contrast_curves import ContrastCurve
+    from exosift.ifs.roc_curves import Mroc
 
 
 def curves_figure(result: "Mroc", *, most_false: float = 1.0) -> "Figure":

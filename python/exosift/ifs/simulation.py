@@ -52,8 +52,8 @@ class Simulation:
         photons: From the star in a channel, on average.
         systematics: A factor on the slitlet, flat-field and hot-pixel errors.
         fringes: The amplitude of fringes, as a share of the flux.
-        pipeline: Leave the cubes as a pipeline does: doubled rows, a star that wanders off centre and
-            moves with wavelength, blank edges, and wavelengths that are 1.3 channels short.
+        pipeline: Leave the cubes as a pipeline does: doubled rows, a star that wanders off centre
+            and moves with wavelength, blank edges, and wavelengths that are 1.3 channels short.
         planet: The companions' spectrum.
         template: A spectrum to search with. The default matches `planet` only in part.
         star: The star's spectrum.
@@ -90,7 +90,8 @@ class Simulation:
             self.exposures > 0 and self.channels >= 32 and 5 <= self.size <= 1024 and 0 < low < high
         ):
             raise InputError(
-                "a simulation needs an exposure, 32 channels, a size of 5 to 1024 and a rising range"
+                "a simulation needs an exposure, 32 channels, "
+                "a size of 5 to 1024 and a rising range"
             )
         if not (
             self.fwhm >= 1 and self.photons > 0 and self.resolving_power >= 5 and self.seed >= 0
@@ -126,7 +127,7 @@ class Simulation:
         return self.lazy.replace(exposures=Exposures.of(cube), _array=cube)
 
     def write(self, path: PathLike) -> None:
-        """Write one 4-D file if `path` ends in `.fits`, and otherwise a folder with one an exposure."""
+        """Write one 4-D file if `path` ends in `.fits`, and otherwise a folder of exposures."""
         write_cubes(self.lazy, path, with_star=not self.pipeline)
 
     def light(self, index: int, companion: Companion | None = None) -> Array:
@@ -179,7 +180,7 @@ class Simulation:
         return flat
 
     def _spectrum(self, source: Template, velocity: float, airmass: float) -> Array:
-        """Photons by channel, on any scale. Tellurics act before the instrument broadens the lines."""
+        """Photons by channel, on any scale. Tellurics act before the lines are broadened."""
         low, high = self.wavelength_range
         fine = np.exp(
             np.arange(np.log(low) - 0.01, np.log(high) + 0.01, 1 / (10 * self.resolving_power))

@@ -53,7 +53,7 @@ class Sky:
         return float(self._east * separation * np.sin(angle)), float(separation * np.cos(angle))
 
     def wcs(self, center: tuple[float, float]) -> dict[str, Any]:
-        """FITS cards, if the scale and orientation are known; offsets if the star's place is not."""
+        """FITS cards, if scale and orientation are known; offsets if the star's place is not."""
         if self.pixel_scale is None or self.north is None:
             return {}
         sine, cosine = np.sin(np.radians(self.north)), np.cos(np.radians(self.north))

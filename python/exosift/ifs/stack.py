@@ -47,7 +47,8 @@ class Stack:
         height, width = self.shape = observation.shape[2:]
         if len(self.band) * height * width > _LARGEST_EXPOSURE:
             raise InputError(
-                f"an exposure has over {_LARGEST_EXPOSURE:,} samples; crop the field or mask channels"
+                f"an exposure has over {_LARGEST_EXPOSURE:,} samples; "
+                "crop the field or mask channels"
             )
         with single_blas_thread():
             sums, image = self._accumulate()
@@ -140,11 +141,12 @@ class Stack:
         self, pending: list[tuple[Array, float, float]], image: Array, image_weight: Array
     ) -> None:
         if pending:
-            images, angles, weights = zip(*pending, strict=True)
+            images, angles, each = zip(*pending, strict=True)
+            weights = np.array(each, np.float32)
             turned = move(images, angles, self.observation.center, self.observation.center)
             present = np.isfinite(turned)
-            image += np.tensordot(np.float32(weights), np.where(present, turned, 0), 1)
-            image_weight += np.tensordot(np.float32(weights), present, 1)
+            image += np.tensordot(weights, np.where(present, turned, 0), 1)
+            image_weight += np.tensordot(weights, present, 1)
             pending.clear()
 
     def _add_shifted(self, sums: Array, velocity: float, total: Array) -> None:
@@ -161,7 +163,7 @@ class Stack:
             total[:, part] += spectra.reshape(len(total), kernels.BLOCK, -1).swapaxes(1, 2)
 
     def _ring_medians(self, image: Array) -> Array:
-        """The starlight without any companion, which may outshine a star that is out of the field."""
+        """The starlight without any companion, which may outshine a star out of the field."""
         rings = np.rint(distances(self.shape, self.observation.center)).astype(int)
         smooth = np.empty_like(image)
         for ring in np.unique(rings):
@@ -179,7 +181,7 @@ class Stack:
         self.psf = psf
 
     def continuum(self, x: float, y: float) -> tuple[float, float]:
-        """The contrast that a source's whole light gives, and the scatter that speckles put in it."""
+        """The contrast from a source's whole light, and the scatter that speckles put in it."""
         excess = np.nan_to_num(self._star_image - self._ring_medians(self._star_image))
         power = np.sum(self._kernel**2, axis=(1, 2)) + 1e-300
         shares = self.fitter.band_sums(self.star) / self.star.sum()

@@ -99,7 +99,7 @@ class StarlightFitter:
         weight = 1 / np.sqrt(star + 0.3)[:, None]
         design = self.design(star) * weight
         basis = design @ orthonormalizer(design)
-        synthesis = np.zeros(
+        synthesis: Array = np.zeros(
             (-(-len(star) // kernels.BLOCK) * kernels.BLOCK, basis.shape[1]), np.float32
         )
         synthesis[: len(star)] = basis / weight
@@ -111,7 +111,7 @@ class StarlightFitter:
         return scale
 
     def each(self, indices: Array, description: str) -> Iterator[tuple[int, Array]]:
-        """Fit those exposures that show the star, yielding the index and its spectrum after each."""
+        """Fit the exposures that show the star, yielding each index and the star's spectrum."""
         chosen = self.observation.take(indices)
 
         def loaded() -> Iterator[tuple[Array, Array]]:

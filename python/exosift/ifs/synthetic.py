@@ -1,4 +1,4 @@
-"""Made-up spectra with the bands and line depths of real ones, so that simulating needs no files."""
+"""Made-up spectra with the bands and line depths of real ones, so that no files are needed."""
 
 from functools import cache
 

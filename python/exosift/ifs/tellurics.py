@@ -50,7 +50,7 @@ def _built_in() -> Template:
 
 
 def best_shift(spectra: Array, shifted: Array, shifts: Array) -> tuple[Array, Array]:
-    """For each of `spectra`, the shift whose row of `shifted` it matches best, and the correlation."""
+    """For each of `spectra`, the shift of its best row of `shifted`, and their correlation."""
     norms = np.outer(np.linalg.norm(spectra, axis=1), np.linalg.norm(shifted, axis=1))
     match = spectra @ shifted.T / (norms + 1e-300)
     return shifts[match.argmax(axis=1)], match.max(axis=1)

@@ -23,8 +23,8 @@ _LONGEST_GAP = 30
 class Template:
     """A spectrum to search for, at rest, as flux per unit wavelength on any scale.
 
-    `wavelength` is a quantity or micrometres, in any order. Samples that are not finite are dropped,
-    and repeated wavelengths are averaged. `medium` is "vacuum" or "air".
+    `wavelength` is a quantity or micrometres, in any order. Samples that are not finite are
+    dropped, and repeated wavelengths are averaged. `medium` is "vacuum" or "air".
 
     >>> line = Template.line(0.65646, width=100)
     >>> line.sample([0.6564, 0.6565, 0.6566], 3000, velocities=[0, 60]).argmax(axis=1)
@@ -201,12 +201,14 @@ class Template:
         if samples < _FEWEST_SAMPLES_PER_ELEMENT:
             raise InputError(
                 f"{self.name} is sampled too coarsely for R = {np.median(power):.0f}: it has "
-                f"{samples:.2g} samples in a resolution element, and needs {_FEWEST_SAMPLES_PER_ELEMENT}"
+                f"{samples:.2g} samples in a resolution element, "
+                f"and needs {_FEWEST_SAMPLES_PER_ELEMENT}"
             )
         missing = np.flatnonzero(outside | (steps > _LONGEST_GAP * elements))
         if len(missing):
             runs = np.split(data[missing], np.flatnonzero(np.diff(missing) > 1) + 1)
             ranges = " and ".join(f"{run[0]:.4g}–{run[-1]:.4g}" for run in runs[:3])
             raise InputError(
-                f"{self.name} does not cover {ranges} µm of the data; use another template, or mask that range"
+                f"{self.name} does not cover {ranges} µm of the data; use another template, "
+                "or mask that range"
             )

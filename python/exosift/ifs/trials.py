@@ -14,8 +14,8 @@ _TAIL_LEVELS = np.array([3.5, 5.5])
 class SpectralTrials:
     """The distribution of the best of correlated unit Gaussians, one for each filter.
 
-    Its tail is `effective(z)` times that of one Gaussian. That count comes from importance sampling:
-    force one filter over the level, and see how many others follow (Owen et al. 2019).
+    Its tail is `effective(z)` times that of one Gaussian. That count comes from importance
+    sampling: force one filter over the level, and see how many others follow (Owen et al. 2019).
     """
 
     def __init__(self, unit_vectors: Array) -> None:

@@ -34,7 +34,7 @@ def to_micrometres(values: Array, unit: str) -> Array:
 
 
 def to_vacuum(wavelength: Array, medium: str) -> Array:
-    """Vacuum micrometres, by Ciddor's (1996) index of standard air. Below 0.2 µm nothing changes."""
+    """Vacuum micrometres, by Ciddor's (1996) index of air. Below 0.2 µm nothing changes."""
     if medium not in ("air", "vacuum"):
         raise InputError(f"medium must be 'air' or 'vacuum', not {medium!r}")
     if medium == "vacuum":

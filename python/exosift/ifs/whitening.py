@@ -23,7 +23,7 @@ class Whitener:
     """
 
     def __init__(self, stack: Stack, sources: Array, *, components: bool) -> None:
-        """`sources` holds the `(n, channel)` spectra of planets, which no component may resemble."""
+        """`sources` are planets' `(n, channel)` spectra, which no component may resemble."""
         self._stack = stack
         usual = np.median(stack.variance[:, stack.covered], axis=1)
         self._root = np.sqrt(stack.channel_weight * usual[stack.band])

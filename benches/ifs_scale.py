@@ -1,0 +1,59 @@
+"""Time and memory of `exosift detect` at the paper's size and at ten times that. Linux only.
+
+    python -m benches.ifs_scale FOLDER
+
+It writes 25 GB into FOLDER, and removes them. Memory is the peak beyond the page cache.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from exosift import ifs
+
+
+def measure(command):
+    """Seconds by the clock and on the cores, and the most anonymous memory in MB."""
+    start, before, peak = time.perf_counter(), sum(os.times()[2:4]), 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = max(peak, int(found[1]) if found else 0)
+            time.sleep(0.01)
+    assert process.returncode == 0
+    return time.perf_counter() - start, sum(os.times()[2:4]) - before, peak / 1e3
+
+
+def main(folder):
+    scene = ifs.simulate(exposures=83)
+    scene.write(folder / "83")
+    model = np.c_[scene.template.wavelength, scene.template.flux]
+    np.savetxt(folder / "model.txt", model, header="wavelength_um flux")
+
+    def report(name):
+        for method in ("matched", "stcm"):
+            options = ["--template", folder / "model.txt", "--method", method, "--out", folder]
+            command = [sys.executable, "-m", "exosift", "detect", folder / name, *options]
+            line = "{}, {}: {:.1f} s, {:.1f} s on the cores, {:.0f} MB"
+            print(line.format(name, method, *measure(command)), flush=True)
+
+    report("83")
+    # Links share their pages, so that case leaves the disk out.
+    for name, copy in (("830 linked", os.link), ("830 copied", shutil.copyfile)):
+        for night in range(10):
+            shutil.copytree(folder / "83", folder / name / str(night), copy_function=copy)
+        report(name)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    with tempfile.TemporaryDirectory(dir=parser.parse_args().folder) as scratch:
+        main(Path(scratch))
