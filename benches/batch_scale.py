@@ -40,6 +40,8 @@ def visits(folder, count, **scene):
 
 def start(*arguments):
     """In a process group of its own, as a terminal would start it."""
+    # A shell's background jobs ignore Ctrl-C, and would pass that on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     command = [sys.executable, "-m", "exosift", *map(str, arguments)]
     return subprocess.Popen(
         command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, process_group=0

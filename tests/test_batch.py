@@ -2,10 +2,9 @@ import json
 import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import exosift
@@ -17,6 +16,10 @@ from astropy.table import Table
 from exosift import InputError, irac
 from exosift.batch import store
 from exosift.batch.manifest import read_manifest
+from exosift.batch.workers import Task, on_processes
+from threadpoolctl import threadpool_info
+
+from benches.batch_scale import contents, start
 
 PLANET = irac.Planet(period=1.2, t0=2_457_000.0, rp=0.12, a=5.0, inc=87.0)
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -51,12 +54,6 @@ def unbroken(archive, tmp_path_factory):
     return out
 
 
-def contents(out):
-    return {
-        str(file.relative_to(out)): file.read_bytes() for file in out.rglob("*") if file.is_file()
-    }
-
-
 def in_process(manifest, out):
     with ThreadPoolExecutor(1) as executor:
         return exosift.run_batch(manifest, out, executor=executor)
@@ -70,18 +67,8 @@ def wait_for(condition):
     return result
 
 
-def start(archive, out, *options):
-    command = [
-        sys.executable,
-        "-m",
-        "exosift",
-        "batch",
-        archive / "jobs.csv",
-        "--out",
-        out,
-        *options,
-    ]
-    return subprocess.Popen(command)
+def start_batch(archive, out, *options):
+    return start("batch", archive / "jobs.csv", "--out", out, *options)
 
 
 def test_the_summary_and_index(unbroken):
@@ -159,7 +146,7 @@ def test_only_what_changed_is_redone(archive, tmp_path):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_run_leaves_no_worker_and_resumes(archive, unbroken, tmp_path, stop):
-    with start(archive, tmp_path, "--workers", "1") as run:
+    with start_batch(archive, tmp_path, "--workers", "1") as run:
         wait_for(lambda: (tmp_path / NAMES[1] / "job.json").exists())
         workers = psutil.Process(run.pid).children()
         run.send_signal(stop)
@@ -174,11 +161,31 @@ def test_a_stopped_run_leaves_no_worker_and_resumes(archive, unbroken, tmp_path,
 
 
 def test_a_local_worker_that_dies_costs_no_job(archive, unbroken, tmp_path):
-    with start(archive, tmp_path, "--workers", "1") as run:
+    with start_batch(archive, tmp_path, "--workers", "1") as run:
         wait_for(lambda: (tmp_path / NAMES[0] / "job.json").exists())
         max(psutil.Process(run.pid).children(), key=lambda child: child.memory_info().rss).kill()
     assert run.returncode == 0
     assert contents(tmp_path) == contents(unbroken)
+
+
+def test_workers_share_the_cores_and_outlive_a_job_that_crashes(tmp_path):
+    @dataclass
+    class Probe:
+        crash: bool
+
+        def run(self, out):
+            if self.crash:
+                os._exit(1)
+            import scipy.linalg  # noqa: F401
+            import xgboost  # noqa: F401
+
+            pools = {pool["user_api"]: pool["num_threads"] for pool in threadpool_info()}
+            return pools | {"rust": exosift.threads()}
+
+    tasks = [Task(row, Probe(row == 0), tmp_path / str(row), "") for row in range(2)]
+    outcomes = {task.row: outcome for task, outcome in on_processes(tasks, 2)}
+    assert "died twice" in outcomes[0]
+    assert outcomes[1] == dict.fromkeys(["blas", "openmp", "rust"], max(1, exosift.threads() // 2))
 
 
 @pytest.mark.filterwarnings(
@@ -197,10 +204,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(archive, unbroken
         Client(cluster) as client,
     ):
         pids = client.run(os.getpid)
-        with start(archive, tmp_path, "--scheduler", cluster.scheduler_address) as run:
+        with start_batch(archive, tmp_path, "--scheduler", cluster.scheduler_address) as run:
             wait_for(lambda: list(tmp_path.glob(".unfinished/*")))
-            busy = next(address for address, tasks in client.processing().items() if tasks)
-            os.kill(pids[busy], signal.SIGKILL)
+            busy = wait_for(lambda: [a for a, tasks in client.processing().items() if tasks])
+            os.kill(pids[busy[0]], signal.SIGKILL)
     assert run.returncode == 0
     assert contents(tmp_path) == contents(unbroken)
 

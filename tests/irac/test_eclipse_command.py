@@ -89,6 +89,16 @@ def test_a_bad_table_is_refused_and_nothing_is_written(cli, files, tmp_path, nam
     assert not (tmp_path / "o").exists()
 
 
+def test_a_table_that_claims_an_absurd_size_is_refused(tmp_path):
+    QTable({name: np.ones(30) for name in ("time", "flux", "x", "y")}).write(tmp_path / "a.fits")
+    card = b"NAXIS2  = %20d"
+    honest = (tmp_path / "a.fits").read_bytes()
+    assert len(irac.read_light_curve(tmp_path / "a.fits")) == 30
+    (tmp_path / "a.fits").write_bytes(honest.replace(card % 30, card % 10**13))
+    with pytest.raises(InputError, match=r"a\.fits cannot be read"):
+        irac.read_light_curve(tmp_path / "a.fits")
+
+
 def test_version_1_results_keep_their_names(eclipse, files, tmp_path):
     stored, found = (
         json.loads((FIXTURES / "fit-v1" / "fit.json").read_text()),
