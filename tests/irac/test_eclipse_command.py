@@ -89,14 +89,23 @@ def test_a_bad_table_is_refused_and_nothing_is_written(cli, files, tmp_path, nam
     assert not (tmp_path / "o").exists()
 
 
-def test_a_table_that_claims_an_absurd_size_is_refused(tmp_path):
-    QTable({name: np.ones(30) for name in ("time", "flux", "x", "y")}).write(tmp_path / "a.fits")
-    card = b"NAXIS2  = %20d"
-    honest = (tmp_path / "a.fits").read_bytes()
-    assert len(irac.read_light_curve(tmp_path / "a.fits")) == 30
-    (tmp_path / "a.fits").write_bytes(honest.replace(card % 30, card % 10**13))
-    with pytest.raises(InputError, match=r"a\.fits cannot be read"):
-        irac.read_light_curve(tmp_path / "a.fits")
+@pytest.mark.parametrize(("keyword", "honest"), [(b"NAXIS2", 30), (b"TFIELDS", 4), (b"NAXIS", 0)])
+def test_a_table_that_claims_an_absurd_size_is_refused(cli, files, tmp_path, keyword, honest):
+    path, card = tmp_path / "a.fits", keyword.ljust(8) + b"= %20d"
+    QTable({name: np.ones(30) for name in ("time", "flux", "x", "y")}).write(path)
+    path.write_bytes(path.read_bytes().replace(card % honest, card % 10**13))
+    status, printed = cli("eclipse", path, "--planet", files / "b.toml", "--out", tmp_path)
+    assert status == 1
+    assert "a.fits" in printed
+
+
+def test_a_folder_of_tables_is_one_light_curve_but_cannot_join_frames(eclipse, files, tmp_path):
+    table = irac.read_photometry(files / "table.fits")
+    for name, part in {"late": table[700:], "early": table[:700]}.items():
+        irac.write_table(part, tmp_path / "parts" / f"{name}.fits")
+    assert eclipse(tmp_path / "parts")["depth_ppm"] == eclipse(files / "table.fits")["depth_ppm"]
+    with pytest.raises(AssertionError, match="mix frames with the table"):
+        eclipse(files / "bcd", files / "curve.csv")
 
 
 def test_version_1_results_keep_their_names(eclipse, files, tmp_path):

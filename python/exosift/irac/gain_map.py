@@ -12,6 +12,7 @@ import numpy as np
 from exosift._arrays import Array, floats
 from exosift._errors import InputError
 from exosift._files import PathLike, list_files
+from exosift._fits import refuse_absurd_counts
 from exosift.irac.lightcurve import FITS_SUFFIXES, columns_of
 
 _LEAST_OCCUPATION = 20
@@ -107,6 +108,7 @@ def _is_even(axis: Array) -> bool:
 def _image(path: Path) -> Array:
     from astropy.io import fits
 
+    refuse_absurd_counts(path)
     try:
         # astropy only warns of a truncated file.
         with warnings.catch_warnings(action="error"), fits.open(path, memmap=False) as hdus:

@@ -10,14 +10,13 @@ import numpy as np
 
 from exosift._errors import InputError
 from exosift._files import PathLike, Paths, list_files
+from exosift._fits import refuse_absurd_counts
 from exosift._tables import heading_key, read_text, read_text_table
 
 REQUIRED = ("time", "flux", "x", "y")
 FITS_SUFFIXES = (".fits", ".fit", ".fits.gz")
 TABLE_SUFFIXES = (".ecsv", ".csv", ".tsv", ".txt", ".dat", ".ecsv.gz", ".csv.gz", *FITS_SUFFIXES)
 
-_MOST_PROBED = 50
-"""More FITS files than this are frames."""
 _SPELLINGS = {
     "time": ("time", "bjd_tdb", "bmjd_tdb", "bjd", "bmjd", "jd", "mjd"),
     "flux": ("flux",),
@@ -60,20 +59,27 @@ def columns_of(table: Any) -> dict[str, Any]:
 
 def are_tables(paths: list[Path]) -> bool:
     """Whether files and folders hold light curves, and not frames."""
+    if not any(map(_holds_frames, list_files(paths, TABLE_SUFFIXES))):
+        return True
+    if named := [path for path in paths if path.is_file() and not _is_fits(path)]:
+        raise InputError(f"the inputs mix frames with the table {named[0]}; give one or the other")
+    return False
+
+
+def _is_fits(path: Path) -> bool:
+    return path.name.lower().endswith(FITS_SUFFIXES)
+
+
+def _holds_frames(path: Path) -> bool:
+    """True of a damaged FITS file too, which the reader of frames then refuses."""
     from astropy.io import fits
 
-    kinds = set()
-    for path in paths:
-        files = list_files(path, TABLE_SUFFIXES)
-        images = [file for file in files if file.name.lower().endswith(FITS_SUFFIXES)]
-        if len(images) == 1 and len(paths) < _MOST_PROBED:
-            # A damaged file is refused by the reader of frames.
-            with suppress(OSError, EOFError), warnings.catch_warnings(action="ignore"):
-                images = images if fits.getheader(images[0]).get("NAXIS") else []
-        kinds.add(not images)
-    if len(kinds) > 1:
-        raise InputError("the inputs mix frames and light-curve tables; give one or the other")
-    return kinds == {True}
+    if not _is_fits(path):
+        return False
+    refuse_absurd_counts(path)
+    with suppress(OSError, EOFError), warnings.catch_warnings(action="ignore"):
+        return bool(fits.getheader(path).get("NAXIS"))
+    return True
 
 
 def read_light_curve(paths: Paths) -> Any:
@@ -106,18 +112,17 @@ def read_light_curve(paths: Paths) -> Any:
     return first
 
 
-def _read_one(path: PathLike) -> Any:
+def _read_one(path: Path) -> Any:
     from astropy.table import QTable
 
-    name = Path(path).name.lower()
-    if not name.endswith((*FITS_SUFFIXES, ".ecsv", ".ecsv.gz")):
+    if not (_is_fits(path) or path.name.lower().endswith((".ecsv", ".ecsv.gz"))):
         text = read_text_table(path)
         headings = match_columns(text.names, path)
         columns = {key: text.numbers(text.names.index(head)) for key, head in headings.items()}
         return QTable(columns, copy=False)
     try:
         with warnings.catch_warnings(action="ignore"):
-            table = _read_fits(path) if name.endswith(FITS_SUFFIXES) else _read_ecsv(path)
+            table = _read_fits(path) if _is_fits(path) else _read_ecsv(path)
     except InputError:
         raise
     except Exception as error:
@@ -133,9 +138,13 @@ def _read_one(path: PathLike) -> Any:
 def _read_ecsv(path: PathLike) -> Any:
     from astropy.table import QTable
 
+    from exosift.irac.table import FORMAT, VERSION
+
     table = QTable.read(read_text(path).splitlines(), format="ascii.ecsv")
     if table.meta.get("format") == "exosift-fit":
         raise InputError(f"{path} is the result of a fit, and its flux is already corrected")
+    if table.meta.get("format") == FORMAT and table.meta.get("format_version") != VERSION:
+        raise InputError(f"{path} is of a format version that this exosift does not read")
     return table
 
 
@@ -145,6 +154,7 @@ def _read_fits(path: PathLike) -> Any:
 
     from exosift.irac.table import read_photometry
 
+    refuse_absurd_counts(path)
     with fits.open(path) as hdus:
         ours = "PHOTOMETRY" in hdus and "METADATA" in hdus
     return read_photometry(path) if ours else QTable.read(path, format="fits", mask_invalid=False)
