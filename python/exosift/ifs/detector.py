@@ -32,6 +32,7 @@ MOST_CANDIDATES = 10
 _INNER_MASK = 3.5 / 4.8
 """In FWHM: the paper masks the central 3.5 px."""
 _MOST_EMPTY_MAPS = 200
+_LEVELS = 25
 
 
 @dataclass
@@ -58,8 +59,6 @@ class Detector(ABC):
     label: ClassVar[str]
     """What the map's values are."""
     velocity_limit: ClassVar[float] = 100.0
-    ceiling: ClassVar[float] = np.inf
-    """The highest threshold that is worth trying."""
 
     def __init__(
         self, observation: Observation, templates: Sequence[Template], velocities: Any = None
@@ -123,6 +122,14 @@ class Detector(ABC):
         center, least = self.observation.center, _INNER_MASK * self.observation.fwhm
         stretch = max(1.0, least / (float(np.hypot(x - center[0], y - center[1])) or least))
         return center[0] + (x - center[0]) * stretch, center[1] + (y - center[1]) * stretch
+
+    def levels(self) -> Array:
+        """Thresholds from well inside the noise to well above its highest peak."""
+        return self._levels_of(self.map)
+
+    def _levels_of(self, map: Array) -> Array:
+        low, top = np.nanpercentile(self.searched(map), [97, 100])
+        return np.linspace(low, 2 * top - low, _LEVELS)
 
     def threshold(self, false_alarms: float) -> float:
         """The level that noise exceeds `false_alarms` times a map, on average."""

@@ -16,7 +16,7 @@ from exosift._progress import progress
 from exosift._report import Report
 from exosift.ifs import scoring_plots
 from exosift.ifs.detection import ready, record, write_table
-from exosift.ifs.detector import Detector, Method, Templates, make_detector
+from exosift.ifs.detector import Method, Templates, make_detector
 from exosift.ifs.maps import blob_counts
 from exosift.ifs.observation import Observation
 from exosift.ifs.scoring import injector_for, limiting_contrasts, on_map
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 _POSITION_ANGLES = (60, 120, 180, 360)
 _SEPARATIONS_IN_ANNULUS = 5
 _CONTRAST_FACTORS = (0.75, 1.25)
-_THRESHOLDS = 25
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,7 @@ def mroc(
     if contrasts is None:
         middle = [place for ring, place in places if ring == len(rings) // 2][::3]
         limit = np.median(
-            limiting_contrasts(made[0], injector, middle, _levels(made[0])[_THRESHOLDS // 2])
+            limiting_contrasts(made[0], injector, middle, float(np.median(made[0].levels())))
         )
         contrasts = [float(f"{factor * limit:.1g}") for factor in (3, 2, 1)]
     contrasts = floats(contrasts, "contrasts", ndim=(0, 1), finite=True).ravel()
@@ -136,7 +135,7 @@ def mroc(
     rows, examples = [], {}
     for name, detector in detectors.items():
         levels = (
-            _levels(detector) if thresholds is None else floats(thresholds, "thresholds").ravel()
+            detector.levels() if thresholds is None else floats(thresholds, "thresholds").ravel()
         )
         counts = np.zeros((len(contrasts), len(rings), 3, len(levels)))
         for ring, place in progress(places, f"Injecting for {name}"):
@@ -175,9 +174,3 @@ def mroc(
         "exosift mroc", observation, made[0].templates, settings | made[0].settings()
     )
     return Mroc(QTable(rows=rows, names=names), examples, provenance)
-
-
-def _levels(detector: Detector) -> Array:
-    """Thresholds from well inside the noise to well above its highest peak."""
-    low, top = np.nanpercentile(detector.searched(detector.map), [97, 100])
-    return np.minimum(np.linspace(low, 2 * top - low, _THRESHOLDS), detector.ceiling)

@@ -171,13 +171,15 @@ class DetectJob(Search):
 
     def _method(self) -> Any:
         options: dict[str, Any] = {"tensor": self.tensor, "bins": self.bins, "seed": self.seed}
-        if self.network is None and all(value is None for value in options.values()):
+        if self.method not in ("c3po", "clando"):
+            if self.network or any(value is not None for value in options.values()):
+                raise InputError("tensor, bins, seed and network need the method c3po or clando")
             return self.method
+        # Without TensorFlow, refuse before reading the data.
+        import exosift.ifs.networks._tensorflow  # noqa: F401
         from exosift.ifs import Network
         from exosift.ifs.networks.detectors import DETECTORS
 
-        if self.method not in DETECTORS:
-            raise InputError("tensor, bins, seed and network need the method c3po or clando")
         network = self.network and Network.load(self.network)
         return partial(DETECTORS[self.method], network=network, **options)
 

@@ -27,6 +27,8 @@ from exosift.ifs.template import FWHM_PER_SIGMA, Template
 
 log = logging.getLogger(__name__)
 
+_HIGHEST_LEVEL = 0.9999
+"""The paper's highest threshold."""
 _TRAINING_DECOYS = 64
 _FEWEST_DECOYS = 8
 _DECOY_BYTES = 768 << 20
@@ -62,7 +64,6 @@ class NetworkDetector(Detector):
     """
 
     label = "Probability"
-    ceiling = 0.9999
     _default_bins: ClassVar[int]
 
     def __init__(
@@ -78,6 +79,7 @@ class NetworkDetector(Detector):
         noise_maps: int = 120,
         network: Network | None = None,
     ) -> None:
+        import_module("exosift.ifs.networks._tensorflow")  # Without it, refuse before any work.
         if network is not None and velocities is None:
             velocities = network.layout.velocities
         super().__init__(observation, templates, velocities)
@@ -99,7 +101,6 @@ class NetworkDetector(Detector):
             self.layout.require_match(self.name, observation, self.velocities)
         self._require_room()
         observation.spectra(self.template, self.velocities[:1])
-        import_module("exosift.ifs.networks._tensorflow")  # Refuse before the pass over the data.
         self.network = network or self._train(
             whole_number(seed or 0, "seed", 0, 10_000_000), whole_number(epochs, "epochs", 1, 1000)
         )
@@ -218,6 +219,9 @@ class NetworkDetector(Detector):
             return np.where(changed, expit(odds), self.map)
 
         return map_with
+
+    def levels(self) -> Array:
+        return np.minimum(expit(self._levels_of(self.log_odds)), _HIGHEST_LEVEL)
 
     def threshold(self, false_alarms: float) -> float:
         return float(expit(self.held_out.score_for(false_alarms)))

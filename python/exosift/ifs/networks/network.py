@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -173,7 +172,7 @@ class Network:
             raise InputError(f"{path}: {error}") from None
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+        except Exception:  # The zip and NumPy readers raise many kinds on a damaged file.
             raise InputError(f"{path} is not an exosift network, or is damaged") from None
         from exosift.ifs.networks.architectures import build
 

@@ -1,5 +1,6 @@
 """What the networks look at: a correlation by time bin, pixel and velocity, in units of noise."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
@@ -19,6 +20,8 @@ from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import derotate, distances
 from exosift.ifs.starlight import no_starlight, star_spectra
 from exosift.ifs.template import Template
+
+log = logging.getLogger(__name__)
 
 _SIGN_LENGTH = 3.0
 """Resolution elements that share a sign in a decoy, so that noise keeps its short correlations."""
@@ -173,7 +176,13 @@ class WeightedTensor(Tensor):
     def _fill(self) -> None:
         self._filters: dict[int, MatchedFilter] = {}
         for index, chosen in self._bins():
-            matched = MatchedFilter(chosen, [self.template], self.velocities)
+            try:
+                matched = MatchedFilter(chosen, [self.template], self.velocities)
+            except InputError as error:
+                if not self._filters and index == len(self.values) - 1:
+                    raise
+                log.warning("Bin %d of the exposures is left out: %s", index + 1, error)
+                continue
             self.values[index] = self._with_bright_cores(matched)
             self._fill_decoys(matched, self.decoys[:, index])
             self.covered |= matched.stack.covered
