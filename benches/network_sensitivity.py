@@ -73,7 +73,7 @@ def depth(out, seed):
 
     print("Peaks a map in the empty sequences, where held-out noise foretells 1 and 0.2:")
     for name in networks:
-        made[name].noise_maps = 50
+        made[name].noise_maps = 30
         detector = made[name].on(made[name].observation)
         counts = [
             np.mean([len(peaks.local_maxima(map, FWHM, 20, level)) for map in empty[name]])

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 from scipy.special import expit, ndtri
 
 from exosift._arrays import Array
@@ -130,8 +129,11 @@ class NetworkDetector(Detector):
 
     @cached_property
     def _noise(self) -> Tensor:
-        """Only its decoys and responses are used, which a real companion does not enter even when
-        the caller has reversed the angles already, as `mroc` does."""
+        """The source of decoys and training planets.
+
+        A real companion hardly enters these even if the caller has reversed the angles already, as
+        `mroc` does.
+        """
         return self._tensor_of(self.observation.reversed(), self._decoy_count)
 
     def _open_sky(self, tensor: Tensor) -> Array:
@@ -145,7 +147,7 @@ class NetworkDetector(Detector):
         from exosift.ifs.networks.fitting import fit
 
         noise, random = self._noise, np.random.default_rng(seed)
-        self._sectors(samples.TEST_ANGLES)
+        self._sectors(samples.TEST_ANGLES)  # Refuse a field without them now, not after training.
         decoys = noise.decoys[: self._training_decoys]
         planets = samples.Planets(noise, self.layout.side, random)
         training, validation = (
@@ -187,6 +189,7 @@ class NetworkDetector(Detector):
 
     @cached_property
     def map(self) -> Array:
+        """The probability at each pixel, for a prior of one planet in a hundred pixels."""
         return expit(self.log_odds)
 
     def settings(self) -> dict[str, Any]:
@@ -227,16 +230,11 @@ class NetworkDetector(Detector):
         return float(expit(self.held_out.score_for(false_alarms)))
 
     @cached_property
-    def _smoothed(self) -> Array:
-        """The `(y, x, velocity)` correlation of a point source."""
-        summed = self.tensor.values.sum(axis=0, dtype=float) / np.sqrt(self.layout.bins)
-        if self.layout.tensor == "weighted":
-            return summed
-        sigma = self.observation.fwhm / FWHM_PER_SIGMA
-        return gaussian_filter(summed, sigma, mode="constant", axes=(0, 1))
+    def _snr(self) -> Array:
+        return self.tensor.point_source(self.tensor.values)
 
     def curve(self, x: float, y: float) -> Array:
-        return peaks.value_at(self._smoothed, x, y)
+        return peaks.value_at(self._snr, x, y)
 
     def _candidate(self, x: float, y: float, odds: float) -> Candidate:
         candidate = super().measure(x, y)
@@ -253,7 +251,7 @@ class NetworkDetector(Detector):
         return candidate
 
     def candidates(self) -> list[Candidate]:
-        fwhm, best, found = self.observation.fwhm, self._smoothed.max(axis=2), []
+        fwhm, best, found = self.observation.fwhm, self._snr.max(axis=2), []
         for place in peaks.local_maxima(self.searched(self.log_odds), 1.5 * fwhm, MOST_CANDIDATES):
             odds = float(self.log_odds[place[::-1]])
             # A network's peak is flat on a bright planet, so the correlation gives the position.
@@ -266,25 +264,29 @@ class NetworkDetector(Detector):
 
 
 class C3po(NetworkDetector):
-    """The convolutional network, on the sum of all exposures. See `NetworkDetector`."""
+    """The paper's convolutional network, on the sum of all exposures.
+
+    This is the method "c3po". It takes the arguments of `NetworkDetector`.
+    """
 
     name = "c3po"
     _default_bins = 1
 
 
 class Clando(NetworkDetector):
-    """The convolutional LSTM, on a sequence of binned exposures. See `NetworkDetector`."""
+    """The paper's convolutional LSTM, on a sequence of binned exposures.
+
+    This is the method "clando". It takes the arguments of `NetworkDetector`.
+    """
 
     name = "clando"
     _default_bins = 4
-    _NEGLIGIBLE = 0.3
-    """In units of one pixel's noise."""
 
     def _changed_by(self, added: Array, x: float, y: float) -> Array:
-        # A whole map for each contrast of each planet would take hours.
+        # A whole map for each contrast of each planet would take hours, so changes under 1σ
+        # away from the planet are left out.
         near = distances(self.map.shape, (x, y)) < self.observation.fwhm
-        strength = added.sum(axis=0).max(axis=2) / np.sqrt(len(added))
-        return self.tensor.covered & (near | (strength > self._NEGLIGIBLE))
+        return self.tensor.covered & (near | (self.tensor.point_source(added).max(axis=2) > 1))
 
 
 DETECTORS: dict[str, type[NetworkDetector]] = {"c3po": C3po, "clando": Clando}
@@ -298,6 +300,6 @@ def _require_smearing(observation: Observation, name: str) -> None:
     if overlap.max() > _MOST_UNSMEARED:
         raise InputError(
             f"the method {name!r} trains with the angles reversed, which needs exposures spread "
-            f"over 20° or more; these span {observation.rotation:.3g}°. Use 'matched', or a "
+            f"evenly over 20° or more; these span {observation.rotation:.3g}°. Use 'matched', or a "
             "network trained on other data"
         )

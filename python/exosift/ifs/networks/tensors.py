@@ -19,7 +19,7 @@ from exosift.ifs.matched import MatchedFilter
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import derotate, distances
 from exosift.ifs.starlight import no_starlight, star_spectra
-from exosift.ifs.template import Template
+from exosift.ifs.template import FWHM_PER_SIGMA, Template
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +67,10 @@ class Tensor(ABC):
     @abstractmethod
     def response(self, injector: Injector, x: float, y: float) -> Array:
         """What a faint planet of contrast 1 adds to `values`."""
+
+    def point_source(self, values: Array) -> Array:
+        """The `(y, x, velocity)` S/N of a point source in an array like `values`."""
+        return values.sum(axis=0, dtype=float) / np.sqrt(len(values))
 
     def _bins(self) -> Iterator[tuple[int, Observation]]:
         bins = list(enumerate(map(self.observation.take, self._parts)))
@@ -139,6 +143,11 @@ class PaperTensor(Tensor):
         scale /= excess
         self.covered |= covered
 
+    def point_source(self, values: Array) -> Array:
+        sigma = self.observation.fwhm / FWHM_PER_SIGMA
+        smooth = gaussian_filter(super().point_source(values), sigma, mode="constant", axes=(0, 1))
+        return smooth * (2 * np.sqrt(np.pi) * sigma)  # Independent pixels give a noise of 1.
+
     def response(self, injector: Injector, x: float, y: float) -> Array:
         if self._response is None or self._response.injector is not injector:
             self._response = CorrelationResponse(injector, self.template, self.velocities)
@@ -191,7 +200,7 @@ class WeightedTensor(Tensor):
             self._filters[index] = matched
 
     def _with_bright_cores(self, matched: MatchedFilter) -> Array:
-        """The matched filter subtracts bright sources. Their rings stay out, to fool no one."""
+        """The matched filter subtracts bright sources. Put back their cores, but not the rings."""
         values = rest = matched.scores[0]
         for source in matched._sources:
             radius = distances(self.covered.shape, (source.x, source.y)) / self.observation.fwhm
