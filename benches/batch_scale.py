@@ -61,6 +61,13 @@ def watched(run):
     return time.perf_counter() - began, sum(seconds.values()), np.array(memory)
 
 
+def single(folder):
+    [bcds] = visits(folder, 1, duration=501 * (64 * 0.984 + 1.28) / 86400, frame_time=1)
+    command = "eclipse", bcds, "--planet", write_planet(folder), "--out", folder / "out"
+    seconds = np.median([watched(start(*command))[0] for _ in range(3)])
+    print(f"{len(list(bcds.glob('*_bcd.fits')))} BCD files to a report: {seconds:.1f} s")
+
+
 def archive(folder, count=100):
     manifest = write_manifest(folder, visits(folder, count))
     seconds, processor, memory = watched(start("batch", manifest, "--out", folder / "out"))
@@ -144,7 +151,8 @@ def interrupt(folder):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (archive, dask, million, kills, interrupt)}
+    every = single, archive, dask, million, kills, interrupt
+    studies = {study.__name__: study for study in every}
     for name in sys.argv[1:] or studies:
         with tempfile.TemporaryDirectory() as scratch:
             studies[name](Path(scratch))
