@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,8 @@ from exosift.ifs.starlight import StarlightFitter
 
 from benches.ifs_sensitivity import ANNULI, FWHM, random_companion, repaired, scene
 
-EMPTY_SEQUENCES = 40
-INJECTED_SEQUENCES = 8
+EMPTY_SEQUENCES = 30
+INJECTED_SEQUENCES = 6
 PLANETS_IN_ANNULUS = 6
 CONTRASTS = (3e-3, 1.5e-3, 7e-4)
 """As in the paper, from where STCM begins to fail to where the best detector does."""
@@ -52,54 +53,65 @@ def trained(out, seed, tensors=("paper", "weighted"), velocities=None):
     return networks
 
 
+def detectors(methods, seed):
+    simulation = scene(seed)
+    obs = repaired(simulation)
+    return {
+        name: make_detector(obs, simulation.template, method, None)
+        for name, method in methods.items()
+    }
+
+
+def planet_limits(methods, thresholds, seed):
+    """By method, the `(annulus, planet)` least contrasts that are found in one sequence."""
+    random, made = np.random.default_rng(seed), detectors(methods, seed)
+    obs = next(iter(made.values())).observation
+    injector = Injector(obs, scene(seed).planet, random.uniform(-60, 60))
+    places = [
+        [random_companion(random, annulus).position(obs) for _ in range(PLANETS_IN_ANNULUS)]
+        for annulus in ANNULI
+    ]
+    return {
+        name: [limiting_contrasts(detector, injector, ring, thresholds[name]) for ring in places]
+        for name, detector in made.items()
+    }
+
+
+def print_calibration(name, detector, empty_maps):
+    detector.noise_maps = EMPTY_SEQUENCES
+    counts = [
+        np.mean(
+            [len(peaks.local_maxima(detector.searched(m), FWHM, 20, level)) for m in empty_maps]
+        )
+        for level in map(detector.on(detector.observation).threshold, (1, 0.2))
+    ]
+    print("{}: {:.2f} and {:.2f} peaks a map, where 1 and 0.2 are foretold".format(name, *counts))
+
+
 def depth(out, seed):
     """Contrast at which half the planets are found, with 0.1 false positives a map."""
     networks = trained(out, seed)
     methods = {"matched": "matched", "stcm": "stcm"} | networks
-
-    def detectors(index):
-        simulation = scene(seed + 1 + index)
-        obs = repaired(simulation)
-        return simulation, {
-            name: make_detector(obs, simulation.template, method, None)
-            for name, method in methods.items()
-        }
-
-    empty = {name: [] for name in methods}
-    for index in range(EMPTY_SEQUENCES):
-        for name, detector in (made := detectors(index)[1]).items():
-            empty[name].append(detector.searched(detector.map))
-    thresholds = {name: made[name].threshold_from(empty[name], 0.1) for name in methods}
-
-    print("Peaks a map in the empty sequences, where held-out noise foretells 1 and 0.2:")
+    seeds, empty = count(seed + 1), {name: [] for name in methods}
+    for _ in range(EMPTY_SEQUENCES):
+        for name, detector in (made := detectors(methods, next(seeds))).items():
+            empty[name].append(detector.map)
     for name in networks:
-        made[name].noise_maps = 30
-        detector = made[name].on(made[name].observation)
-        counts = [
-            np.mean([len(peaks.local_maxima(map, FWHM, 20, level)) for map in empty[name]])
-            for level in map(detector.threshold, (1, 0.2))
-        ]
-        print("{:18} {:.2f} {:.2f}".format(name, *counts), flush=True)
+        print_calibration(name, made[name], empty[name])
+    thresholds = {name: made[name].threshold_from(empty[name], 0.1) for name in methods}
+    print_depths(
+        [planet_limits(methods, thresholds, next(seeds)) for _ in range(INJECTED_SEQUENCES)]
+    )
 
-    random, limits = np.random.default_rng(seed), {name: [] for name in methods}
-    for index in range(INJECTED_SEQUENCES):
-        simulation, made = detectors(EMPTY_SEQUENCES + index)
-        obs = made["matched"].observation
-        injector = Injector(obs, simulation.planet, random.uniform(-60, 60))
-        places = [
-            random_companion(random, annulus).position(obs)
-            for annulus in ANNULI
-            for _ in range(PLANETS_IN_ANNULUS)
-        ]
-        for name, detector in made.items():
-            found = limiting_contrasts(detector, injector, places, thresholds[name])
-            limits[name].append(found.reshape(len(ANNULI), -1))
 
+def print_depths(sequences):
     print("Contrast (1e-4) at", *(f"{inner}-{outer}" for inner, outer in ANNULI), "FWHM; then the")
     print("gain on stcm and on matched in all three, with 95% of draws of the planets:")
-    limits = {name: np.concatenate(own, axis=1) for name, own in limits.items()}
-    count = INJECTED_SEQUENCES * PLANETS_IN_ANNULUS
-    draws = np.r_[[np.arange(count)], random.integers(count, size=(1000, count))]
+    limits = {name: np.hstack([each[name] for each in sequences]) for name in sequences[0]}
+    planets = len(sequences) * PLANETS_IN_ANNULUS
+    draws = np.r_[
+        [np.arange(planets)], np.random.default_rng(0).integers(planets, size=(1000, planets))
+    ]
     halves = {name: np.median(own[:, draws], axis=2) for name, own in limits.items()}
     for name, half in halves.items():
         gains = [np.mean(halves[other] / half, axis=0) for other in ("stcm", "matched")]
