@@ -172,7 +172,7 @@ def shortcut_check(simulation, made, injector, random, annulus):
 
 
 def oracle_snr(simulation, companion):
-    """With the true starlight, noise, PSF and tellurics, and the template less its continuum."""
+    """With the true starlight, noise, PSF and sky, and the template less what speckles mimic."""
     obs = simulation.lazy
     model = replace(simulation, planet=simulation.template)
     channels, signal, power = obs.channels, 0, 0
@@ -181,8 +181,10 @@ def oracle_snr(simulation, companion):
         weighted = guess / (simulation.light(index)[channels] + simulation.read_noise**2)
         signal += np.einsum("cyx,cyx->c", weighted, simulation.light(index, companion)[channels])
         power += np.einsum("cyx,cyx->c", weighted, guess)
-    template = obs.spectra(simulation.template, np.zeros(1))[0]
-    smooth = splines(obs.used_wavelength) / template[:, None]
+    template, star = (
+        obs.spectra(s, np.zeros(1))[0] for s in (simulation.template, simulation.star)
+    )
+    smooth = splines(obs.used_wavelength) * (star / template)[:, None]
     lines = 1 - smooth @ np.linalg.lstsq(smooth * np.sqrt(power)[:, None], np.sqrt(power))[0]
     return lines @ signal / np.sqrt(lines**2 @ power)
 
@@ -265,7 +267,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("study", choices=studies)
-    parser.add_argument("--seed", type=int, default=100_000)
+    parser.add_argument("--seed", type=int, default=200_000)
     parser.add_argument("--count", type=int)
     options = parser.parse_args()
     studies[options.study](options.seed, *filter(None, [options.count]))

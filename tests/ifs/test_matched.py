@@ -5,7 +5,8 @@ import pytest
 from astropy.io import fits
 from astropy.wcs import WCS
 from exosift import InputError, ifs
-from exosift.ifs import synthetic
+from exosift.ifs import hydrogen, synthetic
+from exosift.ifs.starlight import splines
 from exosift.ifs.trials import SpectralTrials
 from hypothesis import given
 from hypothesis import strategies as st
@@ -59,7 +60,7 @@ def test_the_extracted_spectrum_scatters_about_the_planets_by_its_errors(small):
 
 def test_scores_agree_with_a_plain_numpy_filter(small):
     scene = small([ifs.Companion(10, 70, 3e-4)], seed=3)
-    obs, velocities = scene.observation, np.array([-50.0, 0, 80])
+    obs, velocities = rebuilt(scene, star_model=scene.star), np.array([-50.0, 0, 80])
     detector = ifs.detect(obs, scene.template, velocities=velocities).detector
     ours = np.moveaxis(detector.stack.formal_scores(detector.filters[0]), -1, 0)[:, 6:-6, 6:-6]
     theirs = reference.matched_scores(obs, scene.template, velocities, spans=5)[:, 6:-6, 6:-6]
@@ -78,6 +79,35 @@ def test_empty_maps_are_unit_gaussians_with_honest_false_alarms(small, faults):
     assert min(chances) > 1e-3
     assert 0.25 < np.mean(chances) < 0.75
     assert 1e-4 < np.median(results[0].contrast_limit["contrast"]) < 3e-2
+
+
+@pytest.mark.parametrize("strength", [0, 0.5, 1])
+def test_the_stars_hydrogen_lines_are_told_from_tellurics(strength):
+    wavelength = np.r_[np.linspace(1.45, 1.8, 700), np.linspace(1.93, 2.45, 1040)]
+    star, sky = (
+        made().sample(wavelength, 2000)[0] for made in (synthetic.star, synthetic.telluric)
+    )
+    lines = (star * wavelength**5 * np.expm1(14_387.77 / (wavelength * 9600))) ** strength
+    fitted = hydrogen.fitted_lines(wavelength, lines * sky * wavelength**-3, splines(wavelength))
+    assert np.std(fitted / lines) <= 0.35 * np.std(lines)
+
+
+def test_a_molecule_that_the_planet_lacks_is_not_found():
+    wavelength, random = np.linspace(1.4, 1.9, 20_000), np.random.default_rng(0)
+    flat = ifs.Template(wavelength, np.ones(20_000))
+    scene = ifs.simulate(
+        [ifs.Companion(10, 0, 3e-3)],
+        exposures=1,
+        size=31,
+        channels=700,
+        wavelength_range=(1.5, 1.8),
+        planet=flat,
+        photons=1e6,
+    )
+    molecule = ifs.Template.from_cross_section(wavelength, random.random(20_000) ** 30)
+    at = scene.companions[0].position(scene.lazy)
+    assert ifs.detect(scene.observation, flat, at=at).forced["significance"][0] > 5
+    assert ifs.detect(scene.observation, molecule, at=at).forced["significance"][0] < 3
 
 
 def test_the_count_of_trials_agrees_with_brute_force():
@@ -265,7 +295,7 @@ def test_refusals(scene):
     flat = ifs.Template(np.linspace(1, 3, 9000), np.ones(9000), name="flat")
     for arguments, cause in [
         ((scene.observation,), "needs a template"),
-        ((scene.observation, flat), "flat has no lines"),
+        ((scene.observation, flat, "stcm"), "flat has no lines"),
         ((scene.observation, "model.txt"), "must be an exosift.ifs.Template"),
         ((scene.observation.cube, flat), "must be an ifs.Observation"),
         ((scene.observation, scene.template, "best"), "method must be"),

@@ -163,9 +163,11 @@ def matched_scores(obs, template, velocities, spans=11):
     image = np.repeat(image, 50, axis=0)[: len(wavelength)]
     ghost = information * image
     stack -= ghost * (np.sum(image * stack, axis=1) / np.sum(image * ghost, axis=1))[:, None]
-    blackbody = wavelength**-5 / np.expm1(14388 / (wavelength * 8000))
+    star_model = wavelength**-5 / np.expm1(14388 / (wavelength * 8000))
+    if obs.star_model is not None:
+        star_model = template_spectra(obs, obs.star_model, [0])[:, 0]
     root = np.sqrt(np.median(information, axis=1))[:, None]
-    whitened = template_spectra(obs, template, velocities) / blackbody[:, None] * root
+    whitened = template_spectra(obs, template, velocities) / star_model[:, None] * root
     smooth = continuum_basis(wavelength, spans) * root
     filters = ((whitened - smooth @ np.linalg.lstsq(smooth, whitened)[0]) / root).astype(np.float32)
     sigma = np.array([0, 1, 1]) * obs.fwhm / 2.355

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _STAR_TEMPERATURES = (6000.0, 12_000.0)
 """The 1σ range that is assumed for a star with no model."""
 _STAR_LINES_ERROR = 0.04
-"""What an A star's own lines do to a contrast when they are taken for telluric ones."""
+"""What the error of an A star's fitted hydrogen lines does to a contrast."""
 _PSF_ERROR = 0.015
 """The share of a planet's flux that sampling the PSF on pixels and bands leaves uncertain."""
 

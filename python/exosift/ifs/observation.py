@@ -65,7 +65,8 @@ class Observation:
         variance: Of each sample, on any scale. It is rescaled to the data's own scatter.
         star_model: The star's temperature in K, or its spectrum above the atmosphere as a
             `Template`. It separates the star from the transmission. By default it is
-            8000 K, and the errors of contrasts allow for 6000–12,000 K.
+            8000 K with hydrogen lines fitted to the data, and the errors of contrasts allow for
+            6000–12,000 K.
         star_spectrum: The star's observed flux within 1 FWHM, in the cube's units, by channel or by
             exposure and channel. Give it if the star is saturated or outside the field.
         psf: An image centred on pixel `n // 2`, or one for each channel. By default it is the

@@ -4,22 +4,21 @@ from functools import cached_property
 
 import numpy as np
 
-from exosift._arrays import SPEED_OF_LIGHT, Array, robust_std
+from exosift._arrays import Array, robust_std
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift.ifs import peaks
 from exosift.ifs._blas import single_blas_thread, tall_product
+from exosift.ifs.accumulation import Sums
 from exosift.ifs.maps import median_frame
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import distances, frame_center, move
-from exosift.ifs.starlight import StarlightFitter, no_starlight
-from exosift.ifs.wavelengths import resample
+from exosift.ifs.starlight import StarlightFitter
 
 _KERNEL_RADIUS = 1.9
 """In FWHM: the core and the first ring."""
 _LARGEST_EXPOSURE = 1_500_000_000
 """Samples. The search holds three arrays of this size."""
-_LEAST_COVERAGE = 0.02
 
 
 class Stack:
@@ -51,8 +50,10 @@ class Stack:
                 "crop the field or mask channels"
             )
         with single_blas_thread():
-            sums, image = self._accumulate()
+            sums = Sums(self.fitter)
         del self.fitter.residuals
+        self.star, self.covered, self.channel_weight = sums.star, sums.covered, sums.channel_weight
+        self._information, image = sums.information, sums.image
         self._reach = min(int(_KERNEL_RADIUS * observation.fwhm + 0.5), max(self.shape))
         self._size = tuple(_fast_length(side + self._reach) for side in self.shape)
         self._set_star_image(image)
@@ -77,90 +78,13 @@ class Stack:
             self._plain_variance - self._filtered_ghost**2 * inverse,
             1e-3 * np.abs(self._plain_variance),
         )
-        scores = np.empty((height * width, sums.shape[0] * kernels.BLOCK), np.float32)
-        arrays = (
+        scores = np.empty((height * width, len(sums.residuals) * kernels.BLOCK), np.float32)
+        kernel, probe, ghost = (
             np.ascontiguousarray(a, np.float32) for a in (self._kernel, self._probe, self._ghost)
         )
-        kernels.filter_stack(
-            sums,
-            self.band[:: kernels.BLOCK].tolist(),
-            next(arrays),
-            next(arrays),
-            next(arrays),
-            scores,
-        )
+        bands = self.band[:: kernels.BLOCK].tolist()
+        kernels.filter_stack(sums.residuals, bands, kernel, probe, ghost, scores)
         self.scores = scores.reshape(height, width, -1)[:, :, : len(self.band)]
-
-    def _accumulate(self) -> tuple[Array, Array]:
-        observation, fitter = self.observation, self.fitter
-        layout = (-(-len(self.band) // kernels.BLOCK), self.shape[0] * self.shape[1], kernels.BLOCK)
-        total = _aligned_zeros(layout)
-        information, image, image_weight = np.zeros((3, fitter.bands, *self.shape))
-        channel_weight, star, count = (
-            np.zeros(len(self.band)),
-            np.zeros(len(self.band)),
-            np.zeros(len(self.band)),
-        )
-        epochs = observation.epochs()
-        for epoch in epochs:
-            sums = total if len(epochs) == 1 else _aligned_zeros(layout)
-            pending: list[tuple[Array, float, float]] = []
-            for index, spectrum in fitter.each(epoch, "Subtracting starlight"):
-                angle = observation.angles[index]
-                by_pixel, by_channel = fitter.residuals.add_to(sums, angle, observation.center)
-                information += by_pixel.reshape(information.shape)
-                channel_weight += by_channel
-                star += spectrum
-                count += spectrum > 0
-                pending.append((fitter.image(), angle, float(by_channel.sum())))
-                if len(pending) * image.size > 1 << 20:
-                    self._add_images(pending, image, image_weight)
-            self._add_images(pending, image, image_weight)
-            if sums is not total:
-                velocity = observation.barycentric_velocity
-                self._add_shifted(sums, velocity[epoch].mean() - velocity.mean(), total)
-        if not count.any():
-            raise no_starlight()
-        if not information.any():
-            raise InputError(
-                "the cube has no noise to weight by: every spaxel is constant or missing"
-            )
-        self.star = star / np.maximum(count, 1)
-        self.channel_weight = (
-            channel_weight / np.maximum(fitter.band_sums(channel_weight), 1e-300)[self.band]
-        )
-        # A weight comes from the samples that it weights, which takes this share of their signal.
-        self._information = information * (1 - 2 / np.bincount(self.band))[:, None, None]
-        seen = image_weight.sum(axis=0)
-        self.covered = (seen > _LEAST_COVERAGE * seen.max()) & (information.sum(axis=0) > 0)
-        return total, np.divide(
-            image, image_weight, out=np.full_like(image, np.nan), where=image_weight > 0
-        )
-
-    def _add_images(
-        self, pending: list[tuple[Array, float, float]], image: Array, image_weight: Array
-    ) -> None:
-        if pending:
-            images, angles, each = zip(*pending, strict=True)
-            weights = np.array(each, np.float32)
-            turned = move(images, angles, self.observation.center, self.observation.center)
-            present = np.isfinite(turned)
-            image += np.tensordot(weights, np.where(present, turned, 0), 1)
-            image_weight += np.tensordot(weights, present, 1)
-            pending.clear()
-
-    def _add_shifted(self, sums: Array, velocity: float, total: Array) -> None:
-        """Add one epoch's sums, with the planet's lines moved to where the mean epoch has them."""
-        wavelength = self.observation.used_wavelength
-        index = np.arange(total.shape[0] * kernels.BLOCK)
-        places = np.interp(
-            wavelength / (1 + velocity / SPEED_OF_LIGHT), wavelength, index[: len(wavelength)]
-        )
-        places = np.r_[places, index[len(wavelength) :]]
-        for start in range(0, total.shape[1], 1024):
-            part = slice(start, start + 1024)
-            spectra = resample(sums[:, part].swapaxes(1, 2).reshape(len(index), -1), places)
-            total[:, part] += spectra.reshape(len(total), kernels.BLOCK, -1).swapaxes(1, 2)
 
     def _ring_medians(self, image: Array) -> Array:
         """The starlight without any companion, which may outshine a star out of the field."""
@@ -268,10 +192,3 @@ class Stack:
 
 def _fast_length(least: int) -> int:
     return min(base << max(0, (-(-least // base) - 1).bit_length()) for base in (2, 3, 5, 9, 15))
-
-
-def _aligned_zeros(shape: tuple[int, ...]) -> Array:
-    """Float32 zeros that start a cache line, so that no block of the stack straddles two."""
-    size = int(np.prod(shape))
-    spare = np.zeros(size + 16, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape)

@@ -8,6 +8,7 @@ from exosift._arrays import Array
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift._progress import progress
+from exosift.ifs import hydrogen
 from exosift.ifs.maps import median_frame
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import distances, frame_center, move
@@ -80,6 +81,7 @@ class StarlightFitter:
         self._unbroken = (
             np.convolve(np.diff(observation.channels.astype(np.intp)) == 1, [1, 1]) == 2
         )
+        self._star_lines: Array | None = None
         self.residuals = kernels.Residuals(observation.channels.tolist(), length)
 
     def design(self, star: Array) -> Array:
@@ -169,12 +171,17 @@ class StarlightFitter:
         wavelength = observation.used_wavelength
         exponent = np.minimum(_SECOND_RADIATION_CONSTANT / (wavelength * model), 500)
         blackbody = wavelength**-5 / np.expm1(exponent)
-        if observation.tellurics:
-            return blackbody
-        # In space every line in the star's spectrum is its own.
+        if self._star_lines is None:
+            self._star_lines = self._own_lines(star)
+        return blackbody * self._star_lines
+
+    def _own_lines(self, star: Array) -> Array:
+        """The lines that the star has and a planet lacks. They show in the ratio of the two."""
+        if self.observation.tellurics:
+            return hydrogen.fitted_lines(self.observation.used_wavelength, star, self.splines)
         seen = star > 0
         continuum = self.splines @ np.linalg.lstsq(self.splines[seen], star[seen])[0]
-        return blackbody * np.where(seen & (continuum > 0), star / np.maximum(continuum, 1e-300), 1)
+        return np.where(seen & (continuum > 0), star / np.maximum(continuum, 1e-300), 1)
 
     def contrast_spectra(
         self, template: Template, velocities: Array, star: Array, temperature: float = 8000.0
@@ -185,6 +192,10 @@ class StarlightFitter:
         `temperature` is assumed for a star that the observation has no model of.
         """
         intrinsic = self._intrinsic_star(star, self.observation.star_model or temperature)
+        if template.is_molecule:
+            # The star's lines would let any planet pass for one that holds this molecule.
+            logarithm = np.log(np.maximum(intrinsic / intrinsic.max(), 1e-30))
+            intrinsic = np.exp(self.splines @ np.linalg.lstsq(self.splines, logarithm)[0])
         ratio = self.observation.spectra(template, velocities) / intrinsic
         total = np.abs(ratio @ star)[:, None]
         return ratio * (star.sum() / np.where(total > 0, total, np.inf))

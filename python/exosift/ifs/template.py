@@ -108,6 +108,11 @@ class Template:
         template._kind = "line"
         return template
 
+    @property
+    def is_molecule(self) -> bool:
+        """Whether it was made from a cross-section."""
+        return self._kind == "cross-section"
+
     def sample(self, wavelength: Any, resolving_power: Any, velocities: Any = (0.0,)) -> Array:
         """The `(velocity, channel)` spectrum at rising vacuum wavelengths.
 
