@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import xgboost
 from exosift import InputError, irac
-from exosift.irac.trees import dimming, learners, scores
+from exosift.irac.trees import dimming, learners, scores, search
 from exosift.irac.trees.calibration import pool
 from exosift.irac.trees.features import FEATURE_SETS, FEATURES, measure_features
 from exosift.irac.trees.forest import Forest
@@ -206,6 +206,14 @@ def test_a_search_picks_its_best_candidate(calibration, kind, scoring):
     assert (best[scoring] < second[scoring]) == (scoring == "mse")
     assert model.provenance["settings"]["max_depth"] == best["max_depth"]
     assert model.scores["held_out_rms_ppm"] < 0.9 * model.scores["raw_rms_ppm"]
+
+
+def test_a_large_search_samples_the_frames_and_then_sizes_its_winner(calibration, monkeypatch):
+    monkeypatch.setattr(search, "_ROUNDS", ((1, 1, 2000), (1 / 2, 5, 4000)))
+    fixed = {"n_estimators": 300, "learning_rate": 0.1, "min_child_weight": 5}
+    model = irac.train(calibration, features="position", search=3, settings=fixed)
+    assert [tried["frames"] for tried in model.scores["search"]] == [2000, 2000, 1000]
+    assert model.scores["search"][0]["trees"] < len(model.forest) < 300
 
 
 @pytest.mark.parametrize("depth", [1, 3, 7, 12])

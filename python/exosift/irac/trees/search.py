@@ -14,9 +14,9 @@ from exosift.irac.trees.scores import LOSSES
 
 FOLDS = 5
 
-# The share of the candidates that enters each round, the folds it uses, and the share of frames.
-_ROUNDS = ((1, 1, 1 / 16), (1 / 5, 2, 1 / 4), (1 / 20, FOLDS, 1))
-_FEWEST_FRAMES = 30_000
+# The share of the candidates that enters each round, the folds it uses, and the most values that
+# it takes. A fit's time follows the values, which are the frames times the features.
+_ROUNDS = ((1, 1, 125_000), (1 / 5, 2, 500_000), (1 / 20, FOLDS, 2_000_000))
 
 # Each is drawn evenly in its logarithm.
 RANGES: dict[str, dict[str, tuple[float, float]]] = {
@@ -39,6 +39,14 @@ def draw_candidates(model: str, count: int, random: np.random.Generator) -> list
     return [{name: draw(*ends) for name, ends in RANGES[model].items()} for _ in range(count)]
 
 
+def best_size(
+    names: Sequence[str], frames: Calibration, fold: Array, settings: Settings, seed: int
+) -> int:
+    """How many of the `n_estimators` boosted trees do best on one fold."""
+    learner = Learner("xgboost", names, frames.select(fold > 0), seed, frames.select(fold == 0))
+    return len(learner.grow(settings))
+
+
 def search(
     model: str,
     names: Sequence[str],
@@ -58,9 +66,9 @@ def search(
     sign = 1 if scoring == "mse" else -1
     # A fit of an earlier round stands if that round had as many frames.
     results: dict[tuple[int, int, float], tuple[float, int]] = {}
-    for survivors, folds, share in _ROUNDS:
+    for survivors, folds, values in _ROUNDS:
         entrants = entrants[: max(2, math.ceil(survivors * len(candidates)))]
-        share = min(1, max(share, _FEWEST_FRAMES / len(frames)))
+        share = min(1, values / frames.features.size)
         for number in range(folds):
             # The frames that judge are thinned less, since their noise decides the ranking.
             checking = frames.select((fold == number) & (draws < 4 * share))
@@ -77,5 +85,7 @@ def search(
         entrants.sort(key=lambda i: sign * records[i][scoring])
     best = dict(candidates[entrants[0]])
     if model == "xgboost":
-        best["n_estimators"] = records[entrants[0]]["trees"]
+        # More frames bear more trees than the last round's did.
+        trees = records[entrants[0]]["trees"]
+        best["n_estimators"] = trees if share == 1 else best_size(names, frames, fold, best, seed)
     return best, sorted(records, key=lambda record: (-record["folds"], sign * record[scoring]))

@@ -97,8 +97,8 @@ def train(
         candidates = [chosen | c | fixed for c in searching.draw_candidates(model, search, random)]
         chosen, tried = searching.search(model, names, training, fold, candidates, scoring, seed)
     elif model == "xgboost" and "n_estimators" not in chosen:
-        trial = Learner(model, names, training.select(fold > 0), seed, training.select(fold == 0))
-        chosen["n_estimators"] = len(trial.grow(chosen | {"n_estimators": _MOST_TREES}))
+        chosen["n_estimators"] = _MOST_TREES
+        chosen["n_estimators"] = searching.best_size(names, training, fold, chosen, seed)
     forest = Learner(model, names, training, seed).grow(chosen)
 
     measurable = all("pixels" in table for table in given)
