@@ -121,6 +121,8 @@ class StarlightFitter:
                 yield from zip(cubes, star_spectra(chosen, cubes, part), strict=True)
 
         for place, (cube, star) in enumerate(progress(loaded(), description, len(indices))):
+            if chosen.star_spectrum is not None:
+                cube = _without_saturation(cube)
             if self.fit(cube, star, None if chosen.variance is None else chosen.variance[place]):
                 yield int(indices[place]), star
 
@@ -199,6 +201,14 @@ class StarlightFitter:
         ratio = self.observation.spectra(template, velocities) / intrinsic
         total = np.abs(ratio @ star)[:, None]
         return ratio * (star.sum() / np.where(total > 0, total, np.inf))
+
+
+def _without_saturation(cube: Array) -> Array:
+    """The cube without spaxels that keep reaching its highest value. They would seem noiseless."""
+    peaks = np.fmax.reduce(cube, axis=0)
+    top = np.fmax.reduce(peaks, axis=None)
+    saturated = peaks == top
+    return np.where(saturated, np.nan, cube) if np.sum(cube[:, saturated] == top) > 10 else cube
 
 
 def no_starlight() -> InputError:
