@@ -15,7 +15,6 @@ from exosift import irac, threads
 from exosift.irac import XO_3B
 from exosift.irac.fitting.noise import NoiseGrid
 from scipy.interpolate import RegularGridInterpolator
-from scipy.linalg import solve_triangular
 
 from benches.batch_scale import write_manifest, write_planet
 from tests.reference import eclipse_fit as reference
@@ -40,8 +39,9 @@ def python(*arguments):
     subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True)
 
 
-@pytest.mark.parametrize("frame_time", [12, 2, 0.4])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("method", "frame_time"), [*itertools.product(METHODS, [12, 2]), ("pld", 0.4), ("kernel", 0.4)]
+)
 def test_one_correction(race, method, frame_time):
     table = measured(frame_time)
     race(
@@ -55,17 +55,14 @@ def test_one_correction(race, method, frame_time):
 def test_auto(race, frame_time):
     table = measured(frame_time)
 
-    def each_choice():
-        trial = table.copy()
-        for flux in table["flux_by_radius"].T:
-            trial["flux"] = flux
-            for method in METHODS:
-                reference.fit_depth(trial, XO_3B, method)
+    def each_method():
+        return [reference.fit_depth(table, XO_3B, method) for method in METHODS]
 
     race(
         f"`irac.fit`, auto, {len(table):,} frames",
         lambda: irac.fit(table, XO_3B),
-        {f"{PLAIN}: 4 methods on 7 apertures": each_choice},
+        {f"{PLAIN}: 4 methods, times 7 apertures": each_method},
+        repeats=len(table.meta["radii"]),
     )
 
 
@@ -86,7 +83,8 @@ def test_sampling(race, frame_time):
     race(
         f"`Fit.sample`, 160 steps of 16 walkers, {len(table):,} frames",
         lambda: found.sample(16),
-        {"emcee on batman": lambda: sampler.run_mcmc(start, 160)},
+        {"emcee on batman": lambda: sampler.run_mcmc(start, 20)},
+        repeats=8,
     )
 
 
@@ -95,15 +93,22 @@ def test_whitening(race, count):
     time, columns = np.linspace(0, 0.35, count), np.random.default_rng(0).normal(size=(count, 40))
     noise = NoiseGrid.of(time, np.full(count, 64), 1.0, 2 / 86400)
 
-    def dense():
-        for model in noise.models:
-            factor = np.linalg.cholesky(reference.covariance(time, noise.white, *model))
-            solve_triangular(factor, columns, lower=True)
+    def kalman():
+        variance, timescale = noise.models.T[:, :, None]
+        decays = np.exp(-np.diff(time, prepend=0)[:, None, None] / timescale)
+        estimate, uncertainty, rows = 0, variance, []
+        for row, white, decay in zip(columns, noise.white, decays, strict=True):
+            uncertainty = variance + decay**2 * (uncertainty - variance)
+            surprise, gain = row - decay * estimate, uncertainty / (uncertainty + white)
+            rows.append(surprise / np.sqrt(uncertainty + white))
+            estimate, uncertainty = decay * estimate + gain * surprise, gain * white
+        return np.stack(rows, axis=1)
 
+    np.testing.assert_allclose(noise.whiten(columns)[0], kalman(), atol=1e-9)
     race(
         f"Whitening {count:,} bins under 25 noise models",
         lambda: noise.whiten(columns),
-        {"SciPy, dense Cholesky": dense},
+        {"The same filter in NumPy": kalman},
     )
 
 
@@ -119,18 +124,13 @@ def test_light_curve(race, count):
 
 @pytest.mark.parametrize("copies", [1, 60])
 def test_reading_text(race, tmp_path, copies):
-    path, rows = (
-        tmp_path / "curve.csv",
-        np.tile(np.transpose([measured(2)[c] for c in COLUMNS]), (copies, 1)),
-    )
-    np.savetxt(path, rows, "%.14g,%.7g,%.7g,%.7g,%.5g,%d", header=",".join(COLUMNS), comments="")
+    path, rows = tmp_path / "curve.csv", measured(2)[COLUMNS].as_array()
+    np.savetxt(path, rows, "%.14g,%.7g,%.7g,%.7g,%.5g,%d")
+    path.write_text(",".join(COLUMNS) + "\n" + copies * path.read_text())
     race(
-        f"`read_light_curve`, {len(rows):,} rows of CSV",
+        f"`read_light_curve`, {copies * len(rows):,} rows of CSV",
         lambda: irac.read_light_curve(path),
-        {
-            "pandas": lambda: pandas.read_csv(path),
-            "NumPy": lambda: np.loadtxt(path, delimiter=",", skiprows=1),
-        },
+        {"pandas": lambda: pandas.read_csv(path)},
     )
 
 
@@ -215,16 +215,17 @@ def test_eclipse_command(race, tmp_path, source):
 
 def test_batch_command(race, tmp_path):
     visit(2).write(bcds := tmp_path / "bcd")
-    manifest, planet = write_manifest(tmp_path, [bcds] * 16), write_planet(tmp_path)
+    manifest, planet = write_manifest(tmp_path, [bcds] * 8 * threads()), write_planet(tmp_path)
     folders = (tmp_path / f"out{number}" for number in itertools.count())
 
     def like_xargs():
         command = partial(python, "exosift", "eclipse", bcds, "--planet", planet, "--out")
         with ThreadPoolExecutor(threads()) as pool:
-            list(pool.map(command, itertools.islice(folders, 16)))
+            list(pool.map(command, itertools.islice(folders, threads())))
 
     race(
-        "`exosift batch`, 16 visits of 15,000 frames",
+        f"`exosift batch`, {8 * threads()} visits of 15,000 frames",
         lambda: python("exosift", "batch", manifest, "--out", next(folders)),
         {"`exosift eclipse` for each, one on each core": like_xargs},
+        repeats=8,
     )

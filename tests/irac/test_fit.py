@@ -281,7 +281,7 @@ def test_the_thread_count_changes_no_bit(simulated):
 def test_samples_match_the_quoted_errors():
     found = irac.fit(observe(), PLANET, "polynomial")
     samples = found.sample(1500, seed=1)
-    assert len(samples) == 1500
+    assert (len(samples), len(found.sample(1))) == (1500, 1)
     for name in ("depth", "eclipse_time"):
         value, error = found.parameters[name]
         low, middle, high = np.quantile(samples[name], [0.16, 0.5, 0.84])

@@ -69,6 +69,8 @@ def sample(mixture: Mixture, count: int, seed: int) -> Array:
     steps = _BURN_IN + _THINNING * -(-count // walkers)
     for _ in progress(sampler.sample(start, iterations=steps), "Sampling", steps):
         pass
-    memory = np.max(sampler.get_autocorr_time(discard=_BURN_IN, tol=0))
+    # A walker that never moved has no autocorrelation time.
+    with np.errstate(invalid="ignore"):
+        memory = np.nan_to_num(sampler.get_autocorr_time(tol=0), nan=steps).max()
     log.info("About %d of the samples are independent.", min(count, count * _THINNING / memory))
     return sampler.get_chain(discard=_BURN_IN, thin=_THINNING, flat=True)[:count]
