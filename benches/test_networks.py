@@ -8,18 +8,19 @@ from tests.reference.networks import map_by_patches, random_network
 
 
 @pytest.mark.parametrize(
-    ("work", "architecture", "bins", "batch", "tolerance"),
+    ("work", "architecture", "bins", "side", "batch", "tolerance"),
     [
-        ("C3PO map, 61 × 61", "c3po", 1, 1024, 1e-5),
-        ("C-LANDO map, 61 × 61, 4 bins", "clando", 4, 128, 1e-4),
-        ("C-LANDO map, 61 × 61, 83 exposures", "clando", 83, 32, 1e-4),
+        ("C3PO map, 61 × 61", "c3po", 1, 61, 1024, 1e-5),
+        ("C-LANDO map, 61 × 61, 4 bins", "clando", 4, 61, 122, 1e-4),
+        # A quarter of a map: both sides take a time in proportion to the pixels.
+        ("C-LANDO map, 31 × 31, 83 exposures", "clando", 83, 31, 31, 1e-4),
     ],
     ids=["c3po", "clando", "unbinned"],
 )
-def test_map(race, work, architecture, bins, batch, tolerance):
+def test_map(race, work, architecture, bins, side, batch, tolerance):
     network = random_network(architecture, bins)
-    tensor = np.random.default_rng(0).standard_normal((bins, 61, 61, 21), np.float32)
-    model, everywhere, maps = network.model(), np.ones((61, 61), bool), {}
+    tensor = np.random.default_rng(0).standard_normal((bins, side, side, 21), np.float32)
+    model, everywhere, maps = network.model(), np.ones((side, side), bool), {}
     model.predict_on_batch(np.zeros((batch, *network.layout.shape), np.float32))  # Keras traces.
     race(
         work,

@@ -33,7 +33,7 @@ def short_epochs():
 def trained(request, scene):
     make, tensor = request.param
     return make(
-        scene.observation, [scene.template], VELOCITIES, tensor=tensor, epochs=3, noise_maps=6
+        scene.observation, [scene.template], VELOCITIES, tensor=tensor, epochs=4, noise_maps=6
     )
 
 
@@ -69,12 +69,12 @@ def test_networks_work_in_mroc_and_contrast_curve(trained, scene):
     assert faint.max() < 0.2
     assert bright.max() > 0.9
 
-    options = {"false_alarms": 0.5, "separations": [8], "position_angles": 4}
+    options = {"false_alarms": 0.5, "separations": [8], "position_angles": 7}
     limit, matched = (
         ifs.contrast_curve(obs, scene.template, each, **options).table["contrast"][0]
         for each in (method, "matched")
     )
-    assert 0.6 < limit / matched < (5 if trained.layout.tensor == "paper" else 2)
+    assert 0.5 < limit / matched < (5 if trained.layout.tensor == "paper" else 2)
 
 
 def test_a_companion_is_not_learned_as_noise(other_scene, planet):

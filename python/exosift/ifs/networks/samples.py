@@ -24,7 +24,7 @@ _BRIGHT_SHARE = 0.12
 _HALO = (1.0, 3.0)
 """In FWHM: patches this far from a bright planet are examples of no planet."""
 _PLANET_BYTES = 1 << 28
-_VELOCITIES = 16
+_PLANET_VELOCITIES = 16
 _FEWEST_PIXELS = 5
 
 
@@ -61,10 +61,12 @@ class Planets:
         """Patches with a margin, for a contrast of 1, at velocities across the tensor's grid."""
         tensor, wide = self.tensor, self.side + 2 * self.margin
         shape = (len(tensor.values), wide, wide, len(tensor.velocities))
-        places = places[: max(_VELOCITIES, _PLANET_BYTES // (4 * int(np.prod(shape))))]
+        places = places[: max(_PLANET_VELOCITIES, _PLANET_BYTES // (4 * int(np.prod(shape))))]
         responses = np.empty((len(places), *shape), np.float32)
-        shares = np.array_split(np.arange(len(places)), _VELOCITIES)
-        velocities = np.quantile(tensor.velocities, (np.arange(_VELOCITIES) + 0.5) / _VELOCITIES)
+        shares = np.array_split(np.arange(len(places)), _PLANET_VELOCITIES)
+        velocities = np.quantile(
+            tensor.velocities, (np.arange(_PLANET_VELOCITIES) + 0.5) / _PLANET_VELOCITIES
+        )
         for share, velocity in zip(shares, progress(velocities, "Injecting"), strict=True):
             injector = self._injector.at_velocity(float(velocity))
             for index in share:
