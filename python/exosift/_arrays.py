@@ -35,8 +35,8 @@ def plain(value: Any, name: str, unit: str | None = None) -> Array:
         raise InputError(f"{name} must be numbers in a regular array") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be real numbers, not {array.dtype}")
-    mask = getattr(value, "mask", False)
-    if not callable(mask) and np.any(mask):
+    mask = getattr(value, "mask", None)
+    if mask is not None and not callable(mask) and np.any(mask):
         array = np.where(mask, np.nan, array)
     return array if factor == 1 else array * np.float64(factor)
 

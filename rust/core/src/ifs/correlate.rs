@@ -51,7 +51,11 @@ pub fn correlate(
         "the basis does not match the channels",
     )?;
     let running = RunningSums::new(recipe.basis, rank);
-    let largest = if exposures.len() < 4 { SPAN / 2 } else { SPAN };
+    let largest = if exposures.len() * pixels < 4 * SPAN {
+        SPAN / 2
+    } else {
+        SPAN
+    };
     let span = pixels
         .div_ceil(pixels.div_ceil(largest))
         .next_multiple_of(WIDTH);
@@ -130,6 +134,16 @@ fn project<S: Simd>(
                 *weight = basis * scale;
             }
         }
+        let later = recipe.channels.iter().skip((block + 1) * BLOCK).take(BLOCK);
+        if pixels.len() < exposure.pixels() {
+            // The star may lie outside this span, which alone is fetched ahead below.
+            for (&channel, (y, x, _)) in
+                later.clone().flat_map(|c| runs.iter().map(move |r| (c, r)))
+            {
+                let first = y * exposure.shape[2] + x;
+                exposure.prefetch(channel, first..first + 16);
+            }
+        }
         let mut sources = [&[][..]; BLOCK];
         let in_place = channels.iter().zip(&mut sources).all(|(&channel, source)| {
             let raw = exposure
@@ -153,7 +167,6 @@ fn project<S: Simd>(
                 *source = bytemuck::cast_slice(copy);
             }
         }
-        let later = recipe.channels.iter().skip((block + 1) * BLOCK).take(BLOCK);
         // The next block is fetched from end to end: memory is quicker at one stream than at sixteen.
         let length = exposure.encoding.size() * padded;
         let share = length.div_ceil((padded / (WIDTH * BLOCK)).max(1));

@@ -1,4 +1,4 @@
-//! Interpolation by a separable kernel of 2, 4 or 8 taps.
+//! Interpolation by a separable kernel of 4 or 8 taps.
 //!
 //! A vector holds the taps along x of `16 / TAPS` neighbouring output pixels.
 
@@ -8,21 +8,21 @@ use std::sync::LazyLock;
 use fearless_simd::{f32x16, i32x16, prelude::*, u8x64};
 use fearless_simd_macros::simd;
 
-use super::{Motion, Shapes, covered};
+use super::{Motion, Shapes, covered, store_run};
 
 const MARGIN: usize = 8;
 const LANES: usize = 16;
 
-/// For 2, 4 and 8 taps: each lane's weight, as a polynomial in the offset, constant term first.
-static POLYNOMIALS: LazyLock<[Vec<[f32; LANES]>; 3]> = LazyLock::new(|| {
-    [2, 4, 8].map(|taps| {
+/// For 4 and 8 taps: each lane's weight, as a polynomial in the offset, constant term first.
+static POLYNOMIALS: LazyLock<[Vec<[f32; LANES]>; 2]> = LazyLock::new(|| {
+    [4, 8].map(|taps| {
         let each: Vec<_> = (0..taps).map(|tap| polynomial(taps, tap)).collect();
         let power = |power: usize| std::array::from_fn(|lane| each[lane % taps][power] as f32);
         (0..=degree(taps)).map(power).collect()
     })
 });
 
-/// Exact for the linear and cubic kernels, and to single precision for Lanczos.
+/// Exact for the cubic kernel, and to single precision for Lanczos.
 const fn degree(taps: usize) -> usize {
     if taps == 8 { 9 } else { taps - 1 }
 }
@@ -31,7 +31,6 @@ fn weight(taps: usize, tap: usize, offset: f64) -> f64 {
     let sinc = |x: f64| (PI * x).sin() / (PI * x);
     let kernel = |tap: usize| match (taps, (tap as f64 + 1.0 - (taps / 2) as f64 - offset).abs()) {
         (_, d) if d.fract() == 0.0 => f64::from(d == 0.0),
-        (2, d) => 1.0 - d,
         // Keys' kernel with a = −0.75, as in OpenCV and so in VIP.
         (4, d) if d < 1.0 => (1.25 * d - 2.25) * d * d + 1.0,
         (4, d) => ((3.75 - 0.75 * d) * d - 6.0) * d + 3.0,
@@ -91,7 +90,7 @@ pub fn turn<S: Simd, const TAPS: usize>(
             row[MARGIN + width..][..MARGIN].fill(source[width - 1]);
         }
     }
-    let polynomial = &POLYNOMIALS[TAPS.ilog2() as usize - 1][..=degree(TAPS)];
+    let polynomial = &POLYNOMIALS[TAPS.ilog2() as usize - 2][..=degree(TAPS)];
     let zero = f32x16::splat(simd, 0.0);
     let (mut spread, mut pick) = (
         [shuffle(simd, |lane| lane); TAPS],
@@ -173,10 +172,7 @@ pub fn turn<S: Simd, const TAPS: usize>(
                         terms[i] = even + odd;
                     }
                 }
-                match row[x..].first_chunk_mut() {
-                    Some(whole) => terms[0].store_array(whole),
-                    None => row[x..].copy_from_slice(&terms[0].as_slice()[..out_width - x]),
-                }
+                store_run(terms[0], &mut row[x..]);
             }
             row[inside.end..].fill(f32::NAN);
         }

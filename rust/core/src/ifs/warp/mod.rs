@@ -1,12 +1,13 @@
 //! Turning and shifting images, by Fourier shears or by interpolation.
 
+mod bilinear;
 mod fourier;
 mod holes;
 mod interpolate;
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use ndarray::{ArrayViewMut4, Axis};
 
 use super::exposure::Exposure;
@@ -110,6 +111,15 @@ fn covered(y: usize, shapes: Shapes, backward: impl Fn(f64, f64) -> [f64; 2]) ->
     start..(start..end).rfind(inside).map_or(start, |last| last + 1)
 }
 
+/// Writes as many of sixteen values as the rest of a row holds.
+#[inline(always)]
+fn store_run<S: Simd>(values: f32x16<S>, rest: &mut [f32]) {
+    match rest.first_chunk_mut() {
+        Some(whole) => values.store_array(whole),
+        None => rest.copy_from_slice(&values.as_slice()[..rest.len()]),
+    }
+}
+
 /// Moves every plane of each exposure by that exposure's motion, into `(time, plane, y, x)`.
 ///
 /// A pixel of the output is NaN if it comes from outside the input, or from a NaN.
@@ -173,7 +183,7 @@ pub fn warp(
                 Method::Fourier => fourier::turn(simd, shears, images, shapes, motion, out),
                 Method::Lanczos4 => interpolate::turn::<_, 8>(simd, padded, images, shapes, motion, out),
                 Method::Bicubic => interpolate::turn::<_, 4>(simd, padded, images, shapes, motion, out),
-                Method::Bilinear => interpolate::turn::<_, 2>(simd, padded, images, shapes, motion, out),
+                Method::Bilinear => bilinear::turn(simd, images, shapes, motion, out),
             }
         });
         holes.restore(out, height * width);
