@@ -175,13 +175,13 @@ class Visit:
         """
         if not (isinstance(count, int | np.integer) and count >= 1):
             raise InputError(f"count must be a whole number above zero, not {count!r}")
-        moved = np.any(np.diff(self.positions, axis=0), axis=1) | (np.diff(self.aor) != 0)
+        moved = np.any([one[1:] != one[:-1] for one in (*self.positions.T, self.aor)], axis=0)
         runs = np.split(np.arange(len(self)), 1 + np.flatnonzero(moved | (self.frame[1:] == 0)))
         runs = [run[self.frame[run] != 0] for run in runs]
         firsts = np.concatenate([run[: len(run) // count * count : count] for run in runs])
         if not len(firsts):
             raise InputError(f"the visit has no {count} consecutive frames at one pointing")
-        groups = firsts[:, np.newaxis] + np.arange(count)
+        groups = firsts + np.arange(count)[:, np.newaxis]
 
         def source(start: int, stop: int, rows: slice, columns: slice) -> Array:
             shape = (stop - start, rows.stop - rows.start, columns.stop - columns.start)
@@ -198,15 +198,15 @@ class Visit:
         return replace(
             self,
             source=source,
-            time=self.time[groups].mean(axis=1),
+            time=self.time[groups].mean(axis=0),
             positions=self.positions[firsts],
             aor=self.aor[firsts],
             frame=np.full(len(firsts), -1, np.int16),
-            temperature=self.temperature[groups].mean(axis=1),
+            temperature=self.temperature[groups].mean(axis=0),
             read_noise=self.read_noise * count**0.5,
             exposure_time=self.exposure_time and self.exposure_time * count,
             frame_time=self.frame_time and self.frame_time * count,
-            truth={name: values[groups].mean(axis=1) for name, values in self.truth.items()},
+            truth={name: values[groups].mean(axis=0) for name, values in self.truth.items()},
         )
 
     def write(self, folder: PathLike) -> None:
