@@ -73,8 +73,8 @@ def find_bcds(paths: Paths) -> Files:
         files.refuse(np.isnan(files[name]), f"it has no {name}, so it is not a current IRAC BCD")
     for name in _POSITIVE:
         files.refuse(files[name] < 1 / _LARGEST_VALUE, f"its {name} is not positive")
-    absurd = np.abs([files[name] for name in _NUMBERS]) > _LARGEST_VALUE
-    files.refuse(absurd.any(axis=0), f"its header holds a number beyond {_LARGEST_VALUE:g}")
+    largest = np.fmax.reduce(np.abs([files[name] for name in _NUMBERS]))
+    files.refuse(largest > _LARGEST_VALUE, f"its header holds a number beyond {_LARGEST_VALUE:g}")
     unit = np.char.lower(np.char.replace(files["BUNIT"], " ", ""))
     files.refuse(~np.isin(unit, ["mjy/sr", "mjysr-1", ""]), "its BUNIT is not MJy/sr")
     # A copy under another name has the same start time.
