@@ -180,7 +180,7 @@ class DetectJob(Search):
         from exosift.ifs import Network
         from exosift.ifs.networks.detectors import DETECTORS
 
-        network = self.network and Network.load(self.network)
+        network = Network.load(self.network) if self.network else None
         return partial(DETECTORS[self.method], network=network, **options)
 
     def search(self) -> "Detection":

@@ -130,7 +130,8 @@ class Network:
 
     def model(self) -> Any:
         """The Keras model: from `(n, bin, y, x, velocity)` patches to `(n, 1)` probabilities."""
-        from exosift.ifs.networks.architectures import build, keras
+        from exosift.ifs.networks._tensorflow import keras
+        from exosift.ifs.networks.architectures import build
 
         model = build(self.layout.architecture, self.layout.shape)
         model.set_weights(self.weights)

@@ -117,7 +117,7 @@ class Samples:
         while len(slots):
             frames, angle = self._augmented()
             offsets = self._pick(each) - center
-            turned = offsets @ [before_derotation(*axis, -angle) for axis in np.eye(2)]
+            turned = offsets @ [before_derotation(dx, dy, -angle) for dx, dy in np.eye(2)]
             x, y = np.rint(turned + center).astype(int).T
             kept = np.flatnonzero((x >= 0) & (x < width) & (y >= 0) & (y < height))[: len(slots)]
             noise[slots[: len(kept)]] = patches(frames, self._side)[y[kept], x[kept]]

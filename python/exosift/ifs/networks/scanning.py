@@ -26,7 +26,7 @@ def scan(
     padded = np.pad(tensor, ((0, 0), (reach, reach), (reach, reach), (0, 0)))
     odds = np.full(wanted.shape, np.nan)
     if architecture == "c3po":
-        odds[wanted] = _c3po(weights, padded)[: len(odds), : odds.shape[1]][wanted]
+        odds[wanted] = _c3po(weights, padded)[: tensor.shape[1], : tensor.shape[2]][wanted]
         return odds
     places = np.argwhere(wanted)
     places = places[np.lexsort((places // _TILE).T)]

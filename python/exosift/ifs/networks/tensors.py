@@ -107,7 +107,8 @@ class PaperTensor(Tensor):
             self._fill_bin(index, chosen)
 
     def _fill_bin(self, index: int, chosen: Observation) -> None:
-        values, kept, spectra = self.values[index], self.decoys[:, index], np.float32(0)
+        values, kept = self.values[index], self.decoys[:, index]
+        spectra = np.zeros((self.covered.size, len(chosen.channels)), np.float32)
 
         def correlated(spectra: Array, filters: Array) -> Array:
             return tall_product(spectra, filters.T.astype(np.float32)).reshape(
@@ -119,7 +120,7 @@ class PaperTensor(Tensor):
             summed = _filtered_sum(epoch)
             filters = filtered_template(epoch, self.template, self.velocities)
             values += correlated(summed, filters)
-            spectra = spectra + summed
+            spectra += summed
         covered = spectra.any(axis=1).reshape(self.covered.shape)
         if not covered.any():
             return
@@ -158,7 +159,7 @@ class PaperTensor(Tensor):
                 [part[0] for part in self._parts[1:]],
             )
         ]
-        return np.moveaxis(summed, 1, -1) * self._scale
+        return np.moveaxis(np.array(summed), 1, -1) * self._scale
 
 
 def _on_sky(cubes: Array, observation: Observation) -> Array:
