@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: build demo test lint bench
+.PHONY: build demo test lint bench docs check-install
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv .venv
@@ -31,3 +31,9 @@ lint: .venv/check-tools build
 
 bench: .venv/check-tools build
 	$(BIN)/pytest -q benches
+
+docs: .venv/check-tools build
+	$(BIN)/python docs/make_api.py
+
+check-install: | $(BIN)/maturin
+	.ci/check-install

@@ -24,10 +24,8 @@ _SHOWN = (
 def detect(job: Annotated[DetectJob, _FLAT], *, out: Path) -> None:
     """Search integral-field cubes for planets.
 
-    Parameters
-    ----------
-    out
-        The folder for map.fits, candidates.ecsv and report.html.
+    Args:
+        out: The folder for map.fits, candidates.ecsv and report.html.
     """
     from exosift.ifs.plots import verdict
 
@@ -52,17 +50,12 @@ def mroc(
 ) -> None:
     """Compare detectors by the planets and false positives that they find.
 
-    Parameters
-    ----------
-    out
-        The folder for mroc.ecsv and report.html.
-    method
-        A detector. It can be repeated.
-    contrast
-        A contrast to inject. It can be repeated. By default they lie near the first detector's
-        limit.
-    planet
-        The spectrum to inject, if not the first template.
+    Args:
+        out: The folder for mroc.ecsv and report.html.
+        method: A detector. It can be repeated.
+        contrast: A contrast to inject. It can be repeated. By default they lie near the first
+            detector's limit.
+        planet: The spectrum to inject, if not the first template.
     """
     from exosift import ifs
 
@@ -92,22 +85,14 @@ def contrast_curve(
 ) -> None:
     """Measure by injections how faint a planet a detector finds.
 
-    Parameters
-    ----------
-    out
-        The folder for contrast_curve.ecsv and report.html.
-    method
-        The detector.
-    completeness
-        The share of planets that must be found.
-    false_alarms
-        The mean number of false positives in a map.
-    threshold
-        A level on the map, in place of a false-alarm rate.
-    components
-        For adi, the principal components to subtract in place of the median.
-    planet
-        The spectrum to inject, if not the first template.
+    Args:
+        out: The folder for contrast_curve.ecsv and report.html.
+        method: The detector.
+        completeness: The share of planets that must be found.
+        false_alarms: The mean number of false positives in a map.
+        threshold: A level on the map, in place of a false-alarm rate.
+        components: For adi, the principal components to subtract in place of the median.
+        planet: The spectrum to inject, if not the first template.
     """
     from exosift import ifs
 

@@ -15,55 +15,33 @@ if TYPE_CHECKING:
 class Search:
     """The data and templates of a planet search.
 
-    Parameters
-    ----------
-    inputs
-        One 4-D FITS cube, one file for each exposure, or a folder of those.
-    template
-        A model spectrum or an ExoMol cross-section. Repeat it for a bank.
-    line
-        The vacuum wavelength of an emission line to search for, in µm.
-    template_medium
-        Whether the templates' wavelengths are in air or vacuum, if their files do not say.
-    template_unit
-        The unit of the templates' wavelengths, if their files do not say.
-    angles
-        A FITS or text list of derotation angles in degrees, with VIP's sign.
-    wavelength
-        A FITS or text list of wavelengths, if the cube's header has none.
-    fwhm
-        The PSF's width in pixels. It is measured by default.
-    center
-        The star's x and y in pixels. It is measured by default.
-    resolving_power
-        By default it is from the header, or two channels.
-    velocities
-        The lowest, the highest and the step, in km/s.
-    mask
-        The two ends of a range of wavelengths to leave out, in µm. It can be repeated.
-    axes
-        The order of the cube's first two axes, where their lengths do not tell.
-    tellurics
-        Whether the light came through the atmosphere. By default it is from the header.
-    star_temperature
-        In K. It improves the contrasts and the weighting.
-    star_model
-        The star's spectrum above the atmosphere, in place of its temperature.
-    star_spectrum
-        The star's observed flux in each channel, if it is saturated or outside the field.
-    psf
-        A FITS image of the PSF.
-    pixel_scale
-        In mas.
-    north
-        The position angle of the derotated map's +y axis, in degrees.
-    parity
-        Where east is when y is up.
-    prepare
-        Repair bad pixels, recentre, crop and correct the wavelengths. By default this is done if
-        rows are doubled or the star moves.
-    telluric
-        A transmission spectrum for that correction. It implies --prepare.
+    Args:
+        inputs: One 4-D FITS cube, one file for each exposure, or a folder of those.
+        template: A model spectrum or an ExoMol cross-section. Repeat it for a bank.
+        line: The vacuum wavelength of an emission line to search for, in µm.
+        template_medium: Whether the templates' wavelengths are in air or vacuum, if their files do
+            not say.
+        template_unit: The unit of the templates' wavelengths, if their files do not say.
+        angles: A FITS or text list of derotation angles in degrees, with VIP's sign.
+        wavelength: A FITS or text list of wavelengths, if the cube's header has none.
+        fwhm: The PSF's width in pixels. It is measured by default.
+        center: The star's x and y in pixels. It is measured by default.
+        resolving_power: By default it is from the header, or two channels.
+        velocities: The lowest, the highest and the step, in km/s.
+        mask: The two ends of a range of wavelengths to leave out, in µm. It can be repeated.
+        axes: The order of the cube's first two axes, where their lengths do not tell.
+        tellurics: Whether the light came through the atmosphere. By default it is from the header.
+        star_temperature: In K. It improves the contrasts and the weighting.
+        star_model: The star's spectrum above the atmosphere, in place of its temperature.
+        star_spectrum: The star's observed flux in each channel, if it is saturated or outside the
+            field.
+        psf: A FITS image of the PSF.
+        pixel_scale: In mas.
+        north: The position angle of the derotated map's +y axis, in degrees.
+        parity: Where east is when y is up.
+        prepare: Repair bad pixels, recentre, crop and correct the wavelengths. By default this is
+            done if rows are doubled or the star moves.
+        telluric: A transmission spectrum for that correction. It implies --prepare.
     """
 
     inputs: list[Path]
@@ -142,23 +120,15 @@ class Search:
 class DetectJob(Search):
     """A planet search.
 
-    Parameters
-    ----------
-    method
-        matched, stcm, snr, adi, c3po or clando.
-    components
-        For adi, the principal components to subtract in place of the median.
-    at
-        The x and y of a known position to measure. It can be repeated.
-    tensor
-        What c3po or clando looks at: the matched filter's S/N (the default), or the paper's
-        correlation.
-    bins
-        For clando, how many groups of exposures to sum; 4 by default.
-    seed
-        Fixes the training of c3po or clando.
-    network
-        The network.npz of an earlier run of c3po or clando, to use in place of training.
+    Args:
+        method: matched, stcm, snr, adi, c3po or clando.
+        components: For adi, the principal components to subtract in place of the median.
+        at: The x and y of a known position to measure. It can be repeated.
+        tensor: What c3po or clando looks at: the matched filter's S/N (the default), or the paper's
+            correlation.
+        bins: For clando, how many groups of exposures to sum; 4 by default.
+        seed: Fixes the training of c3po or clando.
+        network: The network.npz of an earlier run of c3po or clando, to use in place of training.
     """
 
     method: str = "matched"
