@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The code that a processor with no wide vectors runs.
+PORTABLE := $(foreach level,avx512 avx2 sse4_2,--cfg disable_dispatch_$(level))
 
 .PHONY: build demo test lint bench docs check-install
 
@@ -19,6 +21,7 @@ demo: build
 
 test: .venv/check-tools build
 	cargo test --release --quiet -p exosift-core
+	RUSTFLAGS="$(PORTABLE)" cargo test --quiet -p exosift-core --target-dir target/portable
 	$(BIN)/pytest -q
 
 lint: .venv/check-tools build

@@ -135,6 +135,8 @@ def test_a_bare_sequence_with_side_files(tmp_path, swapped):
         "-1.5\n2.25\n30\n",
         "-1.5, 2.25, 30",
         "\ufeffAngle\r\n-1,5\r\n2,25\r\n\r\n30\r\n",
+        "Angle (deg)\n-1,5\n2,25\n30,0\n",
+        "Parallactic angle\n-1,5\n2,25\n30\n",
         "file;PARANG\na.fits;-1,5\nb.fits;2,25\nc.fits;30\n",
         "angle [rad]\n" + "\n".join(map(str, np.radians([-1.5, 2.25, 30]))),
     ],
@@ -184,6 +186,19 @@ def test_a_bad_file_among_good_ones_is_named(tmp_path, damage, cause):
     (tmp_path / "b.fits").write_bytes(damage(write(tmp_path / "a.fits").read_bytes()))
     with pytest.raises(InputError, match=rf"b\.fits.*{cause}"):
         ifs.read(tmp_path)
+
+
+def test_a_zipped_file_that_claims_gigabytes_or_is_damaged_is_refused(tmp_path):
+    good, path = write(tmp_path / "a.fits").read_bytes(), tmp_path / "b.fits.gz"
+    zipped = gzip.compress(good)
+    for content in (
+        gzip.compress(good.replace(b"       40 ", b" 90000000 ")),
+        zipped[:-300],
+        zipped[:400] + zipped[500:],
+    ):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=r"b\.fits\.gz"):
+            ifs.read(path).exposures[0]
 
 
 def test_any_damaged_header_is_read_or_refused(tmp_path):

@@ -71,7 +71,8 @@ def find_layout(path: PathLike, lines: dict[int, str], delimiter: str, width: in
     body = content[_first_row(path, [lines[i] for i in content], delimiter, width) :]
     rows, above = {i: lines[i] for i in body}, {i: lines[i] for i in filled if i < body[0]}
     heading, names = _headings(above, delimiter, width)
-    if (delimiter, width) == (",", 2) and len(names) != 2 and _is_one_column(path, rows, above):
+    named_as_two = heading is not None and "," in above[heading]
+    if (delimiter, width) == (",", 2) and not named_as_two and _is_one_column(path, rows, above):
         delimiter, width = ";", 1
         heading, names = _headings(above, delimiter, width)
     width = _usable_width(path, rows, delimiter, width, names)

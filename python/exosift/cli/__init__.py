@@ -36,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         status = app(arguments)
     except (InputError, OSError) as error:
         sys.exit(f"exosift: {error}")
+    except MemoryError as error:
+        sys.exit(f"exosift: out of memory. {error}".strip())
     except KeyboardInterrupt:
         status = 130
     finally:

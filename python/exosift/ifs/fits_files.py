@@ -2,6 +2,7 @@
 
 import math
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ SUFFIXES = (".fits", ".fit", ".fts", ".fits.gz", ".fits.fz")
 _DTYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _LARGEST_COMPRESSED = 1 << 35
 """Bytes that a compressed file may claim; it has to be unpacked into memory."""
+_BEST_COMPRESSION = 1032
+"""The most that gzip can shrink a file by."""
 
 
 def _is_plain(path: Path) -> bool:
@@ -35,7 +38,9 @@ def open_fits(path: Path) -> Iterator[Any]:
         with warnings.catch_warnings(), path.open("rb") as file:
             warnings.simplefilter("ignore")
             with fits.open(file, memmap=False) as hdus:
-                limit = path.stat().st_size if _is_plain(path) else _LARGEST_COMPRESSED
+                limit = path.stat().st_size
+                if not _is_plain(path):
+                    limit = min(limit * _BEST_COMPRESSION, _LARGEST_COMPRESSED)
                 for hdu in hdus:
                     end = (
                         0
@@ -53,6 +58,7 @@ def open_fits(path: Path) -> Iterator[Any]:
     except (
         OSError,
         EOFError,
+        zlib.error,
         ValueError,
         TypeError,
         LookupError,

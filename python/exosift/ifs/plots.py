@@ -31,6 +31,7 @@ def draw_map(axes: "Axes", map: Array, center: tuple[float, float]) -> Any:
     image = axes.imshow(
         map, origin="lower", cmap="magma", vmin=low, vmax=top, interpolation="nearest"
     )
+    axes.set_autoscale_on(False)
     axes.plot(*center, marker="*", color="white", markersize=9)
     return image
 
@@ -67,14 +68,7 @@ def detection_figure(result: "Detection") -> "Figure":
     axes.set(xlabel="x (px)", ylabel="y (px)", title=result.detector.name)
     turn = np.exp(1j * np.linspace(0, 2 * np.pi, 40)) * observation.fwhm
     for rank, row in enumerate(result.candidates[:_MOST_DRAWN], 1):
-        axes.plot(
-            row["x"] + turn.real,
-            row["y"] + turn.imag,
-            color="cyan",
-            linewidth=0.8,
-            scalex=False,
-            scaley=False,
-        )
+        axes.plot(row["x"] + turn.real, row["y"] + turn.imag, color="cyan", linewidth=0.8)
         axes.annotate(
             str(rank),
             (row["x"], row["y"]),
