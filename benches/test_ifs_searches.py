@@ -1,8 +1,5 @@
 """Whole planet searches and the steps around them, through Python and through the command."""
 
-import subprocess
-import sys
-
 import exosift
 import numpy as np
 import pytest
@@ -12,6 +9,7 @@ from exosift import ifs
 from exosift.ifs import synthetic
 from scipy import ndimage
 
+from benches.processes import python
 from tests.reference import ifs as reference
 from tests.reference import stcm_recipe, vip
 
@@ -19,11 +17,6 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 PLANET = ifs.Companion(14, 60, 4e-4)
 TEMPLATE = synthetic.template()
 VELOCITIES = np.linspace(-150, 150, 31)
-
-
-def python(*arguments):
-    command = [sys.executable, *map(str, arguments)]
-    return lambda: subprocess.run(command, check=True, capture_output=True)
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ from astropy.io import fits
 from astropy.stats import SigmaClip
 from astropy.table import QTable
 from exosift import irac, set_threads, threads
+from exosift.irac.measurement import RADII
 from matplotlib.figure import Figure
 from photutils.aperture import ApertureStats, CircularAnnulus, CircularAperture, aperture_photometry
 from photutils.centroids import centroid_com
@@ -18,6 +19,7 @@ from scipy.special import erf
 
 from benches.processes import python
 
+BOX = np.indices((7, 7)).reshape(2, -1)
 PIPELINE = """
 import pathlib, sys
 import numpy as np, sep
@@ -49,13 +51,17 @@ def with_sep(frames, center):
     return sep.sum_circle(frames.reshape(-1, side), x, y, 2.25, bkgann=(3, 7), subpix=0, gain=1)
 
 
-def with_photutils(frames, center):
+def with_photutils(frames, center, every_feature):
+    """A centroid, a sky and one sum, and on request the rest of what exosift measures."""
     corner = round(center) - 3
     for frame in frames:
-        box = frame[corner : corner + 7, corner : corner + 7]
-        position = centroid_com(box - np.median(frame)) + corner
-        sky = ApertureStats(frame, CircularAnnulus(position, 3, 7), sigma_clip=SigmaClip()).mean
-        aperture_photometry(frame - sky, CircularAperture(position, 2.25))
+        box = frame[corner : corner + 7, corner : corner + 7] - np.median(frame)
+        position = centroid_com(box) + corner
+        sky = ApertureStats(frame, CircularAnnulus(position, 3, 7), sigma_clip=SigmaClip())
+        apertures = [CircularAperture(position, r) for r in (RADII if every_feature else [2.25])]
+        aperture_photometry(frame - sky.mean, apertures)
+        if every_feature:
+            _ = sky.std, np.cov(BOX, aweights=abs(box).ravel()), box.sum() ** 2 / np.sum(box**2)
 
 
 def with_astropy(folder):
@@ -124,13 +130,15 @@ def test_photometry_of_full_array_files(race, tmp_path):
     )
 
 
-@pytest.mark.parametrize("count", [15_000, 1])
-def test_photometry_beside_photutils(race, count):
-    frames = frames_of(count, 32)
+@pytest.mark.parametrize(("count", "every_feature"), [(15_000, True), (15_000, False), (1, True)])
+def test_photometry_beside_photutils(race, count, every_feature):
+    frames, part = frames_of(count, 32), min(count, 1500)
+    peer = "photutils, " + ("every feature" if every_feature else "one aperture")
     race(
         f"`irac.photometry`, {count:,} × 32 × 32",
         lambda: irac.photometry(frames, position=(15.1, 15.1)),
-        {"photutils": lambda: with_photutils(frames, 15.1)},
+        {peer: lambda: with_photutils(frames[:part], 15.1, every_feature)},
+        repeats=count / part,
     )
 
 

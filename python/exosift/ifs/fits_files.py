@@ -15,6 +15,7 @@ import numpy as np
 from exosift._arrays import Array
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
+from exosift._fits import refuse_absurd_counts
 
 SUFFIXES = (".fits", ".fit", ".fts", ".fits.gz", ".fits.fz")
 _DTYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
@@ -34,6 +35,7 @@ def open_fits(path: Path) -> Iterator[Any]:
     """The HDUs of a whole, valid file. Whatever astropy finds wrong becomes one refusal."""
     from astropy.io import fits
 
+    refuse_absurd_counts(path)
     try:
         with warnings.catch_warnings(), path.open("rb") as file:
             warnings.simplefilter("ignore")

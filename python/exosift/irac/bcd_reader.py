@@ -12,7 +12,7 @@ from exosift._core import irac as kernels
 from exosift._errors import InputError
 from exosift._files import Paths
 from exosift.irac.bcd_files import Files, find_bcds, find_masks
-from exosift.irac.dates import _MJD_ZERO
+from exosift.irac.dates import MJD_ZERO
 from exosift.irac.instrument import BAD_BITS, SUBARRAY
 from exosift.irac.locate import brightest_star, central_pixel, sky_to_pixels, typical_image
 from exosift.irac.signal import DAY
@@ -86,7 +86,7 @@ def read(
     warming = each_frame((files["AFPAT2E"] - files["AFPAT2B"]) / counts) * (index + 0.5)
     visit = Visit(
         source=source,
-        time=each_frame(files["BMJD_OBS"]) + seconds / DAY + _MJD_ZERO,
+        time=each_frame(files["BMJD_OBS"]) + seconds / DAY + MJD_ZERO,
         positions=positions,
         shape=shape,
         aor=each_frame(np.nan_to_num(files["AORKEY"]).astype(np.int64)),

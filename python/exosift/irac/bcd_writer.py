@@ -11,7 +11,7 @@ from exosift._core import __version__
 from exosift._errors import InputError
 from exosift._files import PathLike, atomic
 from exosift._progress import progress
-from exosift.irac.dates import _MJD_ZERO
+from exosift.irac.dates import MJD_ZERO
 from exosift.irac.signal import DAY
 from exosift.irac.visit import Visit
 
@@ -46,7 +46,7 @@ def write_bcds(visit: Visit, folder: PathLike) -> None:
         count, aor = stop - start, int(visit.aor[start])
         span = (visit.time[stop - 1] - visit.time[start]) * DAY
         period = span / (count - 1) if count > 1 else visit.frame_time
-        mjd = visit.time[start] - _MJD_ZERO - (period / 2 + _TDB_LESS_UTC) / DAY
+        mjd = visit.time[start] - MJD_ZERO - (period / 2 + _TDB_LESS_UTC) / DAY
         seconds = round((mjd - _MJD_OF_J2000) * DAY, 3)
         sizes = (*visit.shape[::-1], count)[: 2 if count == 1 else 3]
         numbers: dict[str, float] = {"BITPIX": -32, "NAXIS": len(sizes)}

@@ -7,7 +7,7 @@ import numpy as np
 from exosift._arrays import Array, floats
 from exosift._errors import InputError
 
-_MJD_ZERO = 2_400_000.5
+MJD_ZERO = 2_400_000.5
 _SHORT_JD_ZERO = 2_450_000.0
 _SPITZER_MISSION = (2_452_876, 2_458_880)
 
@@ -25,7 +25,7 @@ def days(value: Any, name: str) -> Array:
 def _zero_point(date: float) -> float | None:
     if 2.4e6 < date < 2.5e6:
         return 0.0
-    return _MJD_ZERO if 4e4 < date < 1e5 else None
+    return MJD_ZERO if 4e4 < date < 1e5 else None
 
 
 def reconcile(time: Array, t0: float) -> tuple[Array, float]:

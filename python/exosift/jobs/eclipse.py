@@ -36,7 +36,7 @@ class EclipseJob:
         model: A corrector from `exosift train`.
         gain_map: A pmap FITS file of the Spitzer Science Center, or its folder.
         extrapolate: Use frames outside the coverage of the model or map.
-        insist: Use a model that is for another channel or aperture, or that leaks signal.
+        insist: Use a model that leaks signal, or a gain map of another channel.
         samples: Also write this many posterior samples to samples.ecsv.
     """
 

@@ -75,7 +75,7 @@ def fit(
         model: A trained corrector or a `GainMap`. It goes before a named method, and `auto` weighs
             the flux with it against the flux without.
         extrapolate: Use frames outside what the model was calibrated on.
-        insist: Use a model that is for another channel or aperture, or that leaks signal.
+        insist: Use a model that leaks signal, or a gain map of another channel.
 
     Raises:
         InputError: If the visit covers no event, or lacks the columns that the method needs.
