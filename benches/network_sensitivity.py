@@ -173,7 +173,9 @@ def figures(out, seed):
     seventh = replace(
         single, table=vstack([rows, single.table]), examples=examples | single.examples
     )
-    curves_figure(seventh, most_false=3).savefig(out / "figure-7.png")
+    figure = curves_figure(seventh, most_false=3)
+    figure.set_figwidth(8)  # The legend is wide.
+    figure.savefig(out / "figure-7.png")
 
 
 def cost(out, seed):
