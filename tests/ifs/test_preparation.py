@@ -60,6 +60,14 @@ def test_prepare_centres_the_star_and_corrects_the_wavelengths(raw, with_telluri
     assert np.all(np.diff(rows) != 0)
 
 
+def test_hot_pixels_at_the_edge_of_a_mask_do_not_pass_for_a_line(raw):
+    cube, wavelength = raw.observation.cube.copy(), raw.lazy.wavelength
+    cube[:, 500:521, 10:12, 30] += 1e5
+    obs = ifs.Observation(cube, wavelength, raw.lazy.angles * 0, mask=[wavelength[[500, 520]]])
+    found = ifs.detect(obs, ifs.Template.line(wavelength[522]))
+    assert found.candidates["false_alarm_probability"][0] > 1e-3
+
+
 def test_a_folder_from_the_pipeline_goes_through_one_command(raw, planet, cli, tmp_path):
     raw.write(tmp_path / "cubes")
     template = raw.planet

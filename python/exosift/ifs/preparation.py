@@ -192,6 +192,8 @@ def prepare(
 
     def load(index: int) -> Array:
         cube = bad_pixels.repaired(index)
+        # These are not repaired, and the corrected wavelengths may move them out of the mask.
+        cube[~obs.unmasked] = np.nan
         if first_row is not None:
             _interpolate_rows(cube, first_row)
         return register(cube, index)
