@@ -9,7 +9,8 @@ from exosift._arrays import Array
 from exosift._core import ifs as kernels
 from exosift._progress import progress
 
-_BATCH_BYTES = 1 << 27
+_BATCH_BYTES = 1 << 25
+"""Small enough for the allocator to reuse, and for the last cache to hold."""
 _BATCH_IN_PLACE = 128
 
 

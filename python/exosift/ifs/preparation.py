@@ -148,8 +148,8 @@ def prepare(
     pixels; by default that is the largest odd size 3 below the frame's. If the observation was
     given a centre or the star's spectrum, frames are not moved. The wavelength offset is measured
     against a `telluric` transmission, or without one against the carbon dioxide bands at 1.6 and
-    2.0 µm. Exposures are made when they are read, so memory stays flat. `detect` calls this by
-    itself when rows are doubled or the star moves.
+    2.0 µm. Masked channels become NaN. Exposures are made when they are read, so memory stays flat.
+    `detect` calls this by itself when rows are doubled or the star moves.
     """
     times, count, height, width = obs.shape
     first_row = _doubled_rows(obs)
