@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from exosift.ifs.maps import stim_map as stim_map
     from exosift.ifs.networks.detectors import C3po as C3po
     from exosift.ifs.networks.detectors import Clando as Clando
+    from exosift.ifs.networks.detectors import NetworkDetector as NetworkDetector
     from exosift.ifs.networks.network import Network as Network
     from exosift.ifs.observation import Observation as Observation
     from exosift.ifs.preparation import measure_star as measure_star
@@ -41,6 +42,7 @@ _HOMES = {
     "Detection": "detection",
     "Mroc": "roc_curves",
     "Network": "networks.network",
+    "NetworkDetector": "networks.detectors",
     "Observation": "observation",
     "Simulation": "simulation",
     "Template": "template",

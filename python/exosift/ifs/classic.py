@@ -127,7 +127,8 @@ class Stcm(_Correlating):
         return self._moments[2][:, round(y), round(x)].astype(float)
 
     def with_planet(self, injector: Injector, x: float, y: float) -> Callable[[float], Array]:
-        response = np.nan_to_num(self.derotated_response(injector, x, y), copy=False)
+        response = self.derotated_response(injector, x, y)
+        response[np.isnan(response)] = 0
         total = np.empty_like(response)
 
         def map_with(contrast: float) -> Array:

@@ -72,6 +72,18 @@ fn medians<S: Simd>(_: S, median: &mut Median, values: &[f32], stride: usize, ou
             sorted[low as usize] = Row::from_fn(|i| if a[i] < b[i] { a[i] } else { b[i] });
             sorted[high as usize] = Row::from_fn(|i| if a[i] > b[i] { a[i] } else { b[i] });
         }
+        let rows = sorted.len();
+        if rows > 0
+            && counts
+                .0
+                .iter()
+                .fold(true, |all, &n| all & (n == rows as f32))
+        {
+            let middle =
+                Row::from_fn(|i| 0.5 * sorted[(rows - 1) / 2][i] + 0.5 * sorted[rows / 2][i]);
+            out.copy_from_slice(&middle.0[..out.len()]);
+            continue;
+        }
         for (lane, value) in out.iter_mut().enumerate() {
             *value = match counts[lane] as usize {
                 0 => f32::NAN,
