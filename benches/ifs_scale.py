@@ -1,4 +1,4 @@
-"""Time and memory of `exosift detect` at the paper's size and at ten times that. Linux only.
+"""Time, memory and Ctrl-C of searches, at the paper's size and at ten times that. Linux only.
 
     python -m benches.ifs_scale FOLDER
 
@@ -17,6 +17,8 @@ from pathlib import Path
 
 import numpy as np
 from exosift import ifs
+
+from benches.processes import slowest_stop
 
 
 def measure(command):
@@ -45,6 +47,10 @@ def main(folder):
             print(line.format(name, method, *measure(command)), flush=True)
 
     report("83")
+    search = [folder / "83", "--template", folder / "model.txt"]
+    for command in (["detect", *search], ["mroc", *search], ["contrast-curve", *search], ["demo"]):
+        slowest = slowest_stop([*command, "--out", folder], [0.6, 1.5, 2.4])
+        print(f"Ctrl-C stops {command[0]} within {slowest:.2f} s", flush=True)
     # Links share their pages, so that case leaves the disk out.
     for name, copy in (("830 linked", os.link), ("830 copied", shutil.copyfile)):
         for night in range(10):

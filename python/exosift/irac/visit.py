@@ -22,6 +22,7 @@ Source = Callable[[int, int, slice, slice], Array]
 
 # Blocks of this size stay in the processor's last cache between being made and being measured.
 _BLOCK_PIXELS = 2**21
+_FRAMES_IN_PLACE = 2**14
 # A centroid's background ring lies within this distance of a frame's position.
 _RING_REACH = 16
 
@@ -64,6 +65,8 @@ class Visit:
     frame_time: float | None = None
     planet: "Planet | None" = None
     truth: Mapping[str, Array] = field(default_factory=dict)
+    _in_place: bool = False
+    """Whether `source` gives whole frames with no copy, which is then quicker than a part."""
 
     @classmethod
     def from_array(
@@ -110,6 +113,9 @@ class Visit:
             temperature=np.full(count, np.nan),
             channel=channel,
             read_noise=_arrays.number(read_noise, "read_noise", unit="electron"),
+            _in_place=pixels.dtype == np.float32
+            and pixels.flags.c_contiguous
+            and pixels.flags.aligned,
         )
 
     def __len__(self) -> int:
@@ -143,6 +149,8 @@ class Visit:
         rows = span(self.positions[:, 1], self.shape[0])
         columns = span(self.positions[:, 0], self.shape[1])
         step = max(1, _BLOCK_PIXELS // ((rows.stop - rows.start) * (columns.stop - columns.start)))
+        if self._in_place:
+            rows, columns, step = slice(0, self.shape[0]), slice(0, self.shape[1]), _FRAMES_IN_PLACE
         starts = range(0, len(self), step)
         return [slice(start, min(start + step, len(self))) for start in starts], rows, columns
 
@@ -166,7 +174,7 @@ class Visit:
         truth = dict(self.truth)
         if "signal" in truth:
             truth["signal"] = truth["signal"] * factors
-        return replace(self, source=source, truth=truth)
+        return replace(self, source=source, truth=truth, _in_place=False)
 
     def coadd(self, count: int) -> "Visit":
         """This visit with each `count` consecutive frames summed, as is usual for calibration data.
@@ -198,6 +206,7 @@ class Visit:
         return replace(
             self,
             source=source,
+            _in_place=False,
             time=self.time[groups].mean(axis=0),
             positions=self.positions[firsts],
             aor=self.aor[firsts],
