@@ -22,7 +22,7 @@ demo: build
 test: .venv/check-tools build
 	cargo test --release --quiet -p exosift-core
 	RUSTFLAGS="$(PORTABLE)" cargo test --quiet -p exosift-core --target-dir target/portable
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/check-tools build
 	cargo fmt --check

@@ -39,7 +39,7 @@ def test_a_forked_child_gets_the_same_answer(scene):
     assert child.exitcode == 0
 
 
-def test_ctrl_c_stops_a_kernel_that_would_run_for_hours():
+def test_ctrl_c_stops_a_long_kernel():
     timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
     frame = np.random.default_rng(0).random((30_000, 40))
     timer.start()
