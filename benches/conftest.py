@@ -52,6 +52,8 @@ def race(benchmark):
 
 
 def duration(seconds):
+    if seconds >= 1000:
+        return f"{seconds / 60:.0f} min"
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 

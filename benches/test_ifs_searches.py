@@ -247,5 +247,5 @@ def test_help(race):
     race(
         "`exosift --help`",
         python("-m", "exosift", "--help"),
-        {"Importing VIP": python("-c", "import vip_hci")},
+        {"Importing VIP's metrics": python("-c", "import vip_hci.metrics")},
     )
