@@ -18,6 +18,8 @@ def start(*arguments):
 
 def slowest_stop(arguments, moments):
     """The longest that a command takes to end after a Ctrl-C at each of these seconds."""
+    # In a background job it is ignored, and the command would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     delays = []
     for moment in moments:
         process = start(*arguments)
