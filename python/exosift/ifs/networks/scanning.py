@@ -14,7 +14,7 @@ from exosift._core import threads
 from exosift._progress import progress
 from exosift.ifs.networks._tensorflow import tf
 
-_TILE = 8
+_TILE = 11
 """C-LANDO takes the patches of this square of pixels together, so its state stays in cache."""
 
 
