@@ -16,6 +16,7 @@ from exosift._files import PathLike, atomic, provenance
 from exosift.ifs import plots, preparation
 from exosift.ifs.detector import Candidate, Detector, Method, Templates, make_detector
 from exosift.ifs.observation import Observation
+from exosift.ifs.writing import fits_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,7 +90,7 @@ class Detection:
             "EXOMAP": (FORMAT_VERSION, "version of exosift's map layout"),
             "CREATOR": f"exosift {meta['exosift_version']}",
             "METHOD": self.detector.name,
-            "OBJECT": observation.name.encode("unicode_escape").decode(),
+            "OBJECT": fits_text(observation.name),
         }
         image = fits.PrimaryHDU(self.map.astype(np.float32))
         image.header.update(cards | observation.sky.wcs(observation.center))

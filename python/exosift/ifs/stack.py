@@ -104,9 +104,13 @@ class Stack:
             psf = psf + blur * (np.roll(psf, 1, axis) + np.roll(psf, -1, axis) - 2 * psf)
         self.psf = psf
 
+    def _excess_light(self) -> Array:
+        """What the star's image holds beyond the median of each ring."""
+        return np.nan_to_num(self._star_image - self._ring_medians(self._star_image))
+
     def continuum(self, x: float, y: float) -> tuple[float, float]:
         """The contrast from a source's whole light, and the scatter that speckles put in it."""
-        excess = np.nan_to_num(self._star_image - self._ring_medians(self._star_image))
+        excess = self._excess_light()
         power = np.sum(self._kernel**2, axis=(1, 2)) + 1e-300
         shares = self.fitter.band_sums(self.star) / self.star.sum()
         contrasts = np.tensordot(shares / power, self._filter(excess), 1)
@@ -116,8 +120,7 @@ class Stack:
 
     def remove_from_psf(self, x: float, y: float) -> None:
         """Take a companion's light out of the star's image."""
-        image = self._star_image
-        excess = np.nan_to_num(image - self._ring_medians(image))
+        image, excess = self._star_image, self._excess_light()
         core = distances(self.shape, (x, y)) < self.observation.fwhm
         # The first PSF still holds the companion, which the second round corrects for.
         for _ in range(2):
