@@ -1,6 +1,8 @@
 """Turning what users pass into the plain arrays and numbers that kernels take."""
 
+import math
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,9 @@ Array = NDArray[Any]
 
 SPEED_OF_LIGHT = 299_792.458
 """In km/s."""
+SECOND_RADIATION_CONSTANT = 14_387.769
+"""hc/k, in micrometre kelvins."""
+FWHM_PER_SIGMA = 2.3548200450309493
 
 
 def plain(value: Any, name: str, unit: str | None = None) -> Array:
@@ -19,6 +24,8 @@ def plain(value: Any, name: str, unit: str | None = None) -> Array:
 
     A quantity is converted to `unit`, or loses its own if none is given. Masked entries become NaN.
     """
+    if type(value) is np.ndarray and value.dtype.kind == "f":
+        return value
     if getattr(value, "unit", None) is not None and unit is not None:
         units = sys.modules["astropy.units"]
         try:
@@ -59,17 +66,38 @@ def floats(
     if not (array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned):
         with np.errstate(over="ignore", invalid="ignore"):
             array = np.array(array, dtype=dtype, order="C")
-    if finite and not np.isfinite(array).all():
+    if finite and np.count_nonzero(np.isfinite(array)) < array.size:
         raise InputError(f"{name} must be finite, but holds NaN or infinity")
     return array
 
 
+def single_or_double(value: Any, name: str, ndim: int | None = None) -> Array:
+    """As `floats`, but float32 stays float32."""
+    array = plain(value, name)
+    single = array.dtype.kind == "f" and array.dtype.itemsize == 4
+    return floats(array, name, ndim=ndim, dtype=np.float32 if single else np.float64)
+
+
 def number(value: Any, name: str, *, unit: str | None = None, positive: bool = False) -> float:
     """`value` as one finite float."""
-    result = float(floats(value, name, ndim=0, unit=unit, finite=True))
+    bare = isinstance(value, float) and math.isfinite(value)
+    result = float(value if bare else floats(value, name, ndim=0, unit=unit, finite=True))
     if positive and result <= 0:
         raise InputError(f"{name} must be positive, not {result:g}")
     return result
+
+
+def whole_number(value: Any, name: str, least: int, most: int | None = None) -> int:
+    """`value` as a plain integer."""
+    if not (isinstance(value, int | np.integer) and least <= value <= (most or value)):
+        limits = f"of {least} or more" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {limits}, not {value!r}")
+    return int(value)
+
+
+def require_one_of(value: Any, name: str, choices: Iterable[Any]) -> None:
+    if value not in (choices := tuple(choices)):
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
 
 
 def position(value: Any, name: str) -> tuple[float, float]:

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from exosift._arrays import Array
-from exosift.ifs._blas import single_blas_thread
+from exosift._blas import single_blas_thread
 from exosift.ifs.exposures import Exposures, native_copy
 from exosift.ifs.observation import Observation
 from exosift.ifs.starlight import StarlightFitter, all_star_spectra, star_spectra

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from exosift._arrays import Array
+from exosift._blas import single_blas_thread
 from exosift._errors import InputError
 from exosift._progress import progress
-from exosift.ifs._blas import single_blas_thread
 from exosift.ifs.bad_pixels import repaired_if_needed
 from exosift.ifs.correlation import HighPass, cross_correlate, filtered_template, folded_weights
 from exosift.ifs.detector import Detector

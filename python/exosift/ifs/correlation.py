@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from exosift._arrays import SPEED_OF_LIGHT, Array, floats
+from exosift._blas import single_blas_thread
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
-from exosift.ifs._blas import single_blas_thread
 from exosift.ifs.observation import Observation
 from exosift.ifs.template import Template
 
@@ -31,6 +31,11 @@ def velocity_grid(observation: Observation, velocities: Any, limit: float = 100.
     return grid
 
 
+def _segment_ends(channels: Array) -> Array:
+    """Where each unbroken stretch of the channels ends."""
+    return np.append(np.flatnonzero(channels[1:] - channels[:-1] != 1) + 1, len(channels))
+
+
 class HighPass:
     """A spectrum less its Savitzky-Golay fit of order 1, over the channels in use.
 
@@ -40,16 +45,15 @@ class HighPass:
 
     def __init__(self, channels: Array) -> None:
         self.channels = channels
-        ends = np.flatnonzero(np.diff(channels.astype(np.intp), append=-1) != 1) + 1
-        self.segment_ends: list[int] = ends.tolist()
+        ends = _segment_ends(channels)
         lengths = np.diff(ends, prepend=0)
         low, high = np.repeat(ends - lengths, lengths), np.repeat(ends, lengths)
         start = np.maximum(np.minimum(np.arange(len(channels)) - WINDOW // 2, high - WINDOW), low)
-        self._start, self._stop = start, np.minimum(start + WINDOW, high)
+        self._windows = np.column_stack([start, np.minimum(start + WINDOW, high)]).astype(np.uintp)
 
     def of_cubes(self, cubes: Sequence[Array], stars: Array, part: slice) -> Array:
         """Part of the filtered `cubes / stars`, as `(time, channel, y, x)`."""
-        windows = np.column_stack([self._start[part], self._stop[part]]).astype(np.uintp)
+        windows = self._windows[part]
         out = np.empty((len(cubes), len(windows), *cubes[0].shape[1:]), np.float32)
         kernels.high_pass(
             cubes, self.channels, stars, part.start, windows, out.reshape(*out.shape[:2], -1)
@@ -61,37 +65,26 @@ class HighPass:
         cube = np.zeros((int(self.channels[-1]) + 1, 1, len(spectra)))
         cube[self.channels, 0] = spectra.T
         ones = np.ones((1, len(self.channels)), np.float32)
-        return np.nan_to_num(
-            self.of_cubes([cube], ones, slice(0, None))[0, :, 0].T.astype(np.float64)
-        )
+        filtered = self.of_cubes([cube], ones, slice(0, None))[0, :, 0]
+        filtered[np.isnan(filtered)] = 0
+        return np.ascontiguousarray(filtered.T, np.float64)
 
     def transposed(self, spectra: Array) -> Array:
         """The weights whose product with raw data equals that of `spectra` with filtered data."""
-        index, size = np.arange(spectra.shape[1]), self._stop - self._start
-        middle = (self._start + self._stop - 1) / 2
-        slope = (index - middle) * 12 / np.maximum(size * (size**2 - 1), 1)
-        # Windows never move back, so those that hold a channel are one run.
-        first, last = (
-            np.searchsorted(edge, index, side="right") for edge in (self._stop, self._start)
-        )
-
-        def over_windows(values: Array) -> Array:
-            running = np.cumsum(np.pad(values, ((0, 0), (1, 0))), axis=1)
-            return running[:, last] - running[:, first]
-
-        return (
-            spectra
-            - over_windows(spectra * (1 / size - slope * middle))
-            - index * over_windows(spectra * slope)
-        )
+        weights = kernels.high_pass_transposed(self._windows, floats(spectra, "spectra"))
+        return weights.reshape(spectra.shape)
 
 
-def filtered_template(observation: Observation, template: Template, velocities: Array) -> Array:
+def filtered_template(
+    observation: Observation,
+    template: Template,
+    velocities: Array,
+    high_pass: HighPass | None = None,
+) -> Array:
     """The `(velocity, channel)` high-passed template, scaled to unit sum before the filter."""
-    spectra = observation.spectra(template, np.r_[0, velocities])
-    filtered = HighPass(observation.channels).of_spectra(
-        spectra[1:] / (np.abs(spectra[0]).sum() or 1)
-    )
+    spectra = observation.spectra(template, np.append(0, velocities))
+    high_pass = high_pass or HighPass(observation.channels)
+    filtered = high_pass.of_spectra(spectra[1:] / (np.abs(spectra[0]).sum() or 1))
     if not np.abs(filtered).max() * filtered.shape[1] > 1e-6:
         raise InputError(f"{template.name} has no lines in the unmasked channels")
     return filtered
@@ -99,9 +92,8 @@ def filtered_template(observation: Observation, template: Template, velocities: 
 
 def folded_weights(observation: Observation, template: Template, velocities: Array) -> Array:
     """`(velocity, channel)` weights that filter and correlate a spectrum in one product."""
-    return HighPass(observation.channels).transposed(
-        filtered_template(observation, template, velocities)
-    )
+    high_pass = HighPass(observation.channels)
+    return high_pass.transposed(filtered_template(observation, template, velocities, high_pass))
 
 
 def _factors(weights: Array) -> tuple[Array, Array]:
@@ -111,9 +103,8 @@ def _factors(weights: Array) -> tuple[Array, Array]:
         lost = np.cumsum(np.maximum(power, 0) * mix**2, axis=1)
         dropped = np.sum(np.all(lost <= RANK_TOLERANCE**2 * lost[:, -1:], axis=0))
         mix = mix[:, min(dropped, len(power) - 1) :]
-        return np.ascontiguousarray(weights.T @ mix, np.float32), np.ascontiguousarray(
-            mix.T, np.float32
-        )
+        basis = weights.T @ mix
+    return np.ascontiguousarray(basis, np.float32), np.ascontiguousarray(mix.T, np.float32)
 
 
 def cross_correlate(obs: Observation, template: Template, velocities: Any = None) -> Array:
@@ -129,7 +120,7 @@ def cross_correlate(obs: Observation, template: Template, velocities: Any = None
     if times * len(grid) * height * width > _LARGEST_RESULT:
         raise InputError("the correlation would take over 16 GB; use fewer velocities or exposures")
     out = np.empty((times, len(grid), height * width), np.float32)
-    ends, aperture = HighPass(channels).segment_ends, obs.star_aperture()
+    ends, aperture = _segment_ends(channels).tolist(), obs.star_aperture()
     for epoch in obs.epochs():
         factors = _factors(folded_weights(obs.take(epoch), template, grid))
         apart = 1 if obs.star_spectrum is None else 0

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import Array, require_one_of
 from exosift._errors import InputError
 from exosift._progress import progress
 from exosift.ifs import peaks
@@ -193,24 +193,14 @@ def make_detector(
     velocities: Any,
     components: int | None = None,
 ) -> Detector:
-    templates = (
-        []
-        if template is None
-        else list(template)
-        if isinstance(template, list | tuple)
-        else [template]
-    )
-    if isinstance(method, str) and method not in METHODS:
-        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    if not isinstance(template, Sequence) or isinstance(template, str):
+        template = [] if template is None else [template]
     if components is not None and method != "adi":
         raise InputError("components is an option of the method 'adi'")
     make: Any = method
     if isinstance(method, str):
+        require_one_of(method, "method", METHODS)
         module, name = METHODS[method].rsplit(".", 1)
         make = getattr(import_module(f"exosift.ifs.{module}"), name)
-    return make(
-        observation,
-        templates,
-        velocities,
-        **({} if components is None else {"components": components}),
-    )
+    options = {} if components is None else {"components": components}
+    return make(observation, list(template), velocities, **options)

@@ -1,5 +1,6 @@
 """A sequence of cubes that need not all be in memory."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -59,7 +60,7 @@ class Exposures:
 
     def batches(self, description: str) -> Iterator[tuple[slice, list[Array]]]:
         """The exposures, a few at a time, so that memory does not grow with their number."""
-        fitting = max(1, _BATCH_BYTES // (4 * int(np.prod(self.shape[1:]))))
+        fitting = max(1, _BATCH_BYTES // (4 * math.prod(self.shape[1:])))
         size = _BATCH_IN_PLACE if self.in_place else fitting
         starts = range(0, len(self), size)
         for start in progress(starts, description) if len(starts) > 1 else starts:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from exosift._arrays import Array, number
+from exosift._blas import single_blas_thread
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
-from exosift.ifs._blas import single_blas_thread
 from exosift.ifs.exposures import Exposures, native_copy
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import frame_center, move

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from exosift._arrays import Array, floats, number, plain
+from exosift._arrays import Array, floats, number, plain, single_or_double
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift.ifs.rotation import derotate, distances, frame_center
@@ -19,9 +19,7 @@ def median_frame(frames: Array) -> Array:
 
 def _moments(cube: Any, name: str, ndim: int) -> Array:
     """Mean over standard deviation, mean and count, along the first axis."""
-    array = plain(cube, name)
-    single = array.dtype.kind == "f" and array.dtype.itemsize == 4
-    array = floats(array, name, ndim=ndim, dtype=np.float32 if single else np.float64)
+    array = single_or_double(cube, name, ndim)
     if array.size == 0:
         raise InputError(f"{name} is empty: its shape is {array.shape}")
     out = np.empty((3, *array.shape[1:]), array.dtype)

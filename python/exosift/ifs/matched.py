@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from exosift._arrays import Array, robust_std
+from exosift._blas import single_blas_thread
 from exosift._errors import InputError
 from exosift.ifs import bright_sources, peaks
-from exosift.ifs._blas import single_blas_thread
 from exosift.ifs.bright_sources import BrightSource
 from exosift.ifs.calibration import NoiseScale, decoy_rolls
 from exosift.ifs.characterisation import characterise

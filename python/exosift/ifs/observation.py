@@ -344,9 +344,10 @@ class Observation:
 
     def epochs(self) -> list[Array]:
         """Groups of exposures whose barycentric velocities agree to a tenth of the resolution."""
-        steps = (self.barycentric_velocity - self.barycentric_velocity.min()) // (
-            0.1 * self.resolution
-        )
+        above = self.barycentric_velocity - self.barycentric_velocity.min()
+        if not above.any():
+            return [np.arange(len(above))]
+        steps = above // (0.1 * self.resolution)
         return [np.flatnonzero(steps == step) for step in np.unique(steps)]
 
     def replace(self, **attributes: Any) -> "Observation":

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from exosift._arrays import Array, floats, plain, position
+from exosift._arrays import Array, plain, position, require_one_of
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift.ifs.exposures import readable
@@ -20,14 +20,12 @@ def move(
     start: Any,
     end: Any,
     *,
-    method: str = "lanczos4",
     shape: tuple[int, ...] | None = None,
 ) -> Array:
     """Turn each `(plane, y, x)` cube about `start`, and put that point at `end` in `shape`."""
-    motions = np.empty((len(cubes), 5))
-    motions[:, 0], motions[:, 1:3], motions[:, 3:] = angles, start, end
+    starts, ends = (np.reshape(points, (-1, 2)).tolist() for points in (start, end))
     out = np.empty((len(cubes), len(cubes[0]), *(shape or cubes[0].shape[1:])), np.float32)
-    kernels.warp(list(cubes), motions, method, out)
+    kernels.warp(list(cubes), np.ravel(angles).tolist(), starts, ends, "lanczos4", out)
     return out
 
 
@@ -50,16 +48,17 @@ def derotate(cube: Any, angles: Any, method: str = "fft", *, center: Any = None)
             f"cube must be (time, y, x) or (time, k, y, x), at most {_WIDEST} wide, "
             f"but its shape is {array.shape}"
         )
-    turns = floats(angles, "angles", unit="deg", finite=True).ravel()
+    turns = plain(angles, "angles", "deg").ravel().tolist()
     if len(turns) != len(array):
         raise InputError(f"there are {len(turns)} angles for {len(array)} frames")
-    if method not in _METHODS:
-        raise InputError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
-    if array.size == 0:
-        return np.empty(array.shape, np.float32)
-    pivot = frame_center(array.shape, center)
-    cubes = readable(array if array.ndim == 4 else array[:, None])
-    return move(cubes, turns, pivot, pivot, method=method).reshape(array.shape)
+    require_one_of(method, "method", _METHODS)
+    out = np.empty(array.shape, np.float32)
+    if array.size:
+        pivot = [frame_center(array.shape, center)]
+        cubes, planes = (array, out) if array.ndim == 4 else (array[:, None], out[:, None])
+        each = list(map(readable(cubes).__getitem__, range(len(cubes))))
+        kernels.warp(each, turns, pivot, pivot, method, planes)
+    return out
 
 
 def frame_center(shape: tuple[int, ...], center: Any = None) -> tuple[float, float]:

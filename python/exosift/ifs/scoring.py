@@ -1,7 +1,7 @@
 """Whether a detector finds an injected planet, and how faint it may be."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from exosift.ifs.maps import blob_counts
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import distances
 from exosift.ifs.template import Template
-
-if TYPE_CHECKING:
-    pass
 
 CONTRAST_RANGE = (1e-9, 1.0)
 

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from exosift._arrays import SPEED_OF_LIGHT, Array
+from exosift._blas import single_blas_thread
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift._files import PathLike
 from exosift.ifs import synthetic
-from exosift.ifs._blas import single_blas_thread
 from exosift.ifs.exposures import Exposures
 from exosift.ifs.injection import Companion, before_derotation
 from exosift.ifs.observation import Observation

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from exosift._arrays import Array, robust_std
+from exosift._blas import single_blas_thread, tall_product
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift.ifs import peaks
-from exosift.ifs._blas import single_blas_thread, tall_product
 from exosift.ifs.accumulation import Sums
 from exosift.ifs.maps import median_frame
 from exosift.ifs.observation import Observation
@@ -177,8 +177,8 @@ class Stack:
     @cached_property
     def own_response(self) -> Array:
         """At each pixel, the response to a point source at that pixel."""
-        size, reach = (2 * max(self.shape) + 1,) * 2, max(self.shape)
-        size = (_fast_length(size[0]),) * 2
+        reach = max(self.shape)
+        size = (_fast_length(2 * reach + 1),) * 2
         product = np.fft.rfft2(self._probe * self._information, size) * np.fft.rfft2(
             self.psf[:, ::-1, ::-1], size
         )

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import FWHM_PER_SIGMA, Array
 from exosift.ifs.exposures import Exposures
 from exosift.ifs.maps import median_frame
-from exosift.ifs.template import FWHM_PER_SIGMA
 
 
 class Star(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import FWHM_PER_SIGMA, SECOND_RADIATION_CONSTANT, Array
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift._progress import progress
@@ -12,15 +12,13 @@ from exosift.ifs import hydrogen
 from exosift.ifs.maps import median_frame
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import distances, frame_center, move
-from exosift.ifs.template import FWHM_PER_SIGMA, Template
+from exosift.ifs.template import Template
 
 _MOST_BANDS = 16
 _SHORTEST_BAND = 96
 _KNOT_SPACING = 0.045
 """In ln(wavelength). Speckles move with wavelength, so the continuum changes on this scale."""
 _CLIP = 6.0
-_SECOND_RADIATION_CONSTANT = 14_387.77
-"""In µm K."""
 
 
 def star_spectra(
@@ -171,7 +169,7 @@ class StarlightFitter:
         if isinstance(model, Template):
             return observation.spectra(model, np.zeros(1))[0]
         wavelength = observation.used_wavelength
-        exponent = np.minimum(_SECOND_RADIATION_CONSTANT / (wavelength * model), 500)
+        exponent = np.minimum(SECOND_RADIATION_CONSTANT / (wavelength * model), 500)
         blackbody = wavelength**-5 / np.expm1(exponent)
         if self._star_lines is None:
             self._star_lines = self._own_lines(star)

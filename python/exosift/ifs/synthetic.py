@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import SECOND_RADIATION_CONSTANT, Array
 from exosift.ifs.tellurics import carbon_dioxide_depth
 from exosift.ifs.template import Template
 
@@ -13,7 +13,7 @@ _WATER_BANDS = (0.72, 0.94, 1.14, 1.38, 1.88, 2.68)
 
 
 def _blackbody(temperature: float) -> Array:
-    return _WAVELENGTH**-5 / np.expm1(14_387.77 / (_WAVELENGTH * temperature))
+    return _WAVELENGTH**-5 / np.expm1(SECOND_RADIATION_CONSTANT / (_WAVELENGTH * temperature))
 
 
 def _bands(width: float) -> Array:

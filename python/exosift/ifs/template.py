@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from exosift._arrays import SPEED_OF_LIGHT, Array, floats, number
+from exosift._arrays import FWHM_PER_SIGMA, SPEED_OF_LIGHT, Array, floats, number
+from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift._files import PathLike
 from exosift.ifs.wavelengths import MICROMETRES_IN, resample, to_micrometres, to_vacuum
 
 log = logging.getLogger(__name__)
 
-FWHM_PER_SIGMA = 2.3548200450309493
 _SAMPLES_PER_ELEMENT = 16
 _FEWEST_SAMPLES_PER_ELEMENT = 1.5
 _LONGEST_GAP = 30
@@ -163,11 +163,7 @@ class Template:
         if self._kind == "cross-section":
             strong = np.percentile(flux, 99.5) or flux.max() or 1.0
             flux = np.exp(-np.maximum(flux, 0) / strong)
-        own, flux = np.r_[0, own, 2 * max(own[-1], edges[-1])], np.r_[flux[0], flux, flux[-1]]
-        area = np.r_[0, np.cumsum(np.diff(own) * (flux[1:] + flux[:-1]))]
-        below = np.searchsorted(own, edges) - 1
-        area = area[below] + (edges - own[below]) * (flux[below] + np.interp(edges, own, flux))
-        return np.diff(area) / (2 * np.diff(edges))
+        return kernels.mean_between(own, flux, edges)
 
     def _in_micrometres(self, data: Array) -> Array:
         if self._medium_if_unit_unknown is not None:
@@ -202,8 +198,10 @@ class Template:
         above = np.clip(np.searchsorted(own, data), 1, len(own) - 1)
         steps = own[above] - own[above - 1]
         outside = (data < own[0] - elements) | (data > own[-1] + elements)
-        samples = np.median((elements / steps)[~outside]) if not outside.all() else np.inf
-        if samples < _FEWEST_SAMPLES_PER_ELEMENT:
+        each = (elements / steps)[~outside]
+        if (each < _FEWEST_SAMPLES_PER_ELEMENT).any() and (
+            samples := np.median(each)
+        ) < _FEWEST_SAMPLES_PER_ELEMENT:
             raise InputError(
                 f"{self.name} is sampled too coarsely for R = {np.median(power):.0f}: it has "
                 f"{samples:.2g} samples in a resolution element, "

@@ -1,10 +1,11 @@
-"""Wavelength units, and air and vacuum."""
+"""Wavelength units, air and vacuum, and moving between grids."""
 
 import re
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import Array, floats, single_or_double
+from exosift._core import ifs as kernels
 from exosift._errors import InputError
 
 MICROMETRES_IN = {"um": 1.0, "nm": 1e-3, "Angstrom": 1e-4, "m": 1e6, "cm": 1e4, "mm": 1e3}
@@ -47,20 +48,9 @@ def to_vacuum(wavelength: Array, medium: str) -> Array:
     return vacuum
 
 
-def cubic_taps(places: Array, size: int) -> tuple[Array, Array]:
-    """The first of four samples around each fractional index, and their Lagrange weights."""
-    places = np.clip(places, 0, size - 1)
-    first = np.clip(places.astype(np.intp) - 1, 0, size - 4)
-    a = places - first
-    b, c, d = a - 1, a - 2, a - 3
-    return first, np.stack([b * c * d / -6, a * c * d / 2, a * b * d / -2, a * b * c / 6])
-
-
 def resample(values: Array, places: Array) -> Array:
     """`values` at fractional indices along the first axis. Past an end it holds the last value."""
-    first, weights = cubic_taps(places, len(values))
-    weights = weights.astype(values.dtype.newbyteorder("="))
-    weights = weights.reshape(weights.shape + (1,) * (values.ndim - 1))
-    return sum(
-        (weights[tap] * values[first + tap] for tap in range(1, 4)), weights[0] * values[first]
-    )
+    values = single_or_double(values, "values")
+    out = np.empty(places.shape + values.shape[1:], values.dtype)
+    kernels.resample(values, floats(places, "places").ravel(), out)
+    return out

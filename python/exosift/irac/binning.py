@@ -5,15 +5,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import Array, whole_number
 from exosift._errors import InputError
 from exosift.irac.flags import pointing_changes
 
 
 def bin_means(columns: Mapping[str, Array], frames: int) -> dict[str, Array]:
     """The columns of `Photometry.binned`. A column of whole numbers keeps each bin's first."""
-    if not (isinstance(frames, int | np.integer) and frames >= 1):
-        raise InputError(f"frames must be a whole number above zero, not {frames!r}")
+    frames = whole_number(frames, "frames", 1)
     usable = np.flatnonzero(columns["flags"] == 0)
     if not len(usable):
         raise InputError("every frame is flagged, so there is nothing to bin")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from exosift import _arrays
-from exosift._arrays import Array
+from exosift._arrays import Array, require_one_of, whole_number
 from exosift._core import irac as kernels
 from exosift._errors import InputError
 from exosift.irac.dates import days
@@ -195,11 +195,8 @@ def simulate_calibration(
 
 
 def _generator(seed: int, channel: int) -> np.random.Generator:
-    if channel not in _CHANNELS:
-        raise InputError(f"channel must be 1 or 2, not {channel!r}")
-    if not (isinstance(seed, int | np.integer) and seed >= 0):
-        raise InputError(f"seed must be a whole number from zero up, not {seed!r}")
-    return np.random.default_rng(seed)
+    require_one_of(channel, "channel", _CHANNELS)
+    return np.random.default_rng(whole_number(seed, "seed", 0))
 
 
 def _checked_count(count: int) -> int:

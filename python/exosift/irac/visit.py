@@ -181,8 +181,7 @@ class Visit:
 
         The faint first frame of each cube is left out, as are frames that do not fill a group.
         """
-        if not (isinstance(count, int | np.integer) and count >= 1):
-            raise InputError(f"count must be a whole number above zero, not {count!r}")
+        count = _arrays.whole_number(count, "count", 1)
         moved = np.any([one[1:] != one[:-1] for one in (*self.positions.T, self.aor)], axis=0)
         runs = np.split(np.arange(len(self)), 1 + np.flatnonzero(moved | (self.frame[1:] == 0)))
         runs = [run[self.frame[run] != 0] for run in runs]

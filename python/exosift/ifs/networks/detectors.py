@@ -11,18 +11,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit, ndtri
 
-from exosift._arrays import Array
+from exosift._arrays import FWHM_PER_SIGMA, Array, whole_number
 from exosift._errors import InputError
 from exosift.ifs import peaks
 from exosift.ifs.detector import MOST_CANDIDATES, Candidate, Detector
 from exosift.ifs.injection import Injector
 from exosift.ifs.networks import samples
 from exosift.ifs.networks.false_alarms import HeldOutNoise
-from exosift.ifs.networks.network import Layout, Network, whole_number
+from exosift.ifs.networks.network import Layout, Network
 from exosift.ifs.networks.tensors import TENSORS, Tensor
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import distances
-from exosift.ifs.template import FWHM_PER_SIGMA, Template
+from exosift.ifs.template import Template
 
 log = logging.getLogger(__name__)
 

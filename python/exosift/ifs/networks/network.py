@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from exosift._arrays import Array, floats, number
+from exosift._arrays import Array, floats, number, whole_number
 from exosift._errors import InputError
 from exosift._files import PathLike, atomic, provenance
 from exosift.ifs.networks.tensors import TENSORS
@@ -27,13 +27,6 @@ _MOST_VELOCITIES = 501
 _LARGEST_FILE = 1 << 29
 _PSF_TOLERANCE = 0.1
 _RESOLUTION_TOLERANCE = 0.25
-
-
-def whole_number(value: Any, name: str, least: int, most: int) -> int:
-    """`value` as a plain integer, or a refusal that names it."""
-    if not (isinstance(value, int | np.integer) and least <= value <= most):
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
-    return int(value)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from exosift._arrays import SPEED_OF_LIGHT, Array, robust_std
+from exosift._arrays import FWHM_PER_SIGMA, SPEED_OF_LIGHT, Array, robust_std
+from exosift._blas import single_blas_thread, tall_product
 from exosift._errors import InputError
 from exosift._progress import progress
-from exosift.ifs._blas import single_blas_thread, tall_product
 from exosift.ifs.bad_pixels import repaired_if_needed
 from exosift.ifs.classic import CorrelationResponse
 from exosift.ifs.correlation import HighPass, filtered_template
@@ -19,7 +19,7 @@ from exosift.ifs.matched import MatchedFilter
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import derotate, distances
 from exosift.ifs.starlight import no_starlight, star_spectra
-from exosift.ifs.template import FWHM_PER_SIGMA, Template
+from exosift.ifs.template import Template
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import SECOND_RADIATION_CONSTANT, Array
 from exosift.irac import signal
 from exosift.irac.fitting.events import HARMONICS, SignalModel, during
 from exosift.irac.fitting.frames import MINUTE
@@ -36,8 +36,6 @@ QUANTITIES = {
 WAVELENGTHS = {1: 3.55, 2: 4.49, 3: 5.73, 4: 7.87}
 """Of IRAC's channels, in micrometres."""
 
-_SECOND_RADIATION_CONSTANT = 14_387.769
-"""hc/k, in micrometre kelvins."""
 _ANGLES = np.radians(np.arange(-180, 180, 2.0))
 _DRAWS = 1000
 
@@ -86,7 +84,7 @@ def derive(model: SignalModel, scores: Array, channel: int | None, seed: int) ->
         star = random.normal(planet.star_temperature, planet.star_temperature_error, count)
         star[0] = planet.star_temperature
         area = draws.get("transit_depth", planet.rp**2)
-        scale = _SECOND_RADIATION_CONSTANT / WAVELENGTHS[channel]
+        scale = SECOND_RADIATION_CONSTANT / WAVELENGTHS[channel]
         brightness = (draws["depth"] / area).clip(1e-200) / np.expm1(scale / star.clip(100))
         found["brightness_temperature"] = scale / np.log1p(1 / brightness) * (draws["depth"] > 0)
     if "t0" in found:

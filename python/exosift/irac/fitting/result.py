@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import Array, whole_number
 from exosift._errors import InputError
 from exosift._files import PathLike, write_text
 from exosift._tables import write_numbers
@@ -184,8 +184,7 @@ class Fit:
         """A table of `count` posterior samples from emcee, with a column for each parameter."""
         from exosift.irac.fitting.sampling import sample
 
-        if not (isinstance(count, int | np.integer) and 1 <= count <= _MOST_SAMPLES):
-            raise InputError(f"the number of samples must be from 1 to {_MOST_SAMPLES:,}")
+        count = whole_number(count, "the number of samples", 1, _MOST_SAMPLES)
         posterior = self._posterior
         scores = np.vstack([posterior.mean, sample(posterior, count, seed)])
         draws = derive(posterior.problem.model, scores, self._channel, seed)

@@ -3,12 +3,13 @@
 import logging
 import os
 from dataclasses import asdict, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy.linalg  # noqa: F401  # Its BLAS must be loaded before it can be limited.
 
-from exosift._arrays import Array, floats, number
+from exosift._arrays import Array, floats, number, require_one_of, whole_number
+from exosift._blas import single_blas_thread
 from exosift._errors import InputError
 from exosift._files import provenance
 from exosift.irac.dates import days
@@ -84,7 +85,7 @@ def fit(
         if model is not None:
             raise InputError("give a corrector as method or as model, not as both")
         method, model = "model", method
-    _check(planet, method, baseline, event, bin_size, model, extrapolate or insist)
+    _check(planet, method, baseline, event, model, extrapolate or insist)
     if isinstance(table, str | os.PathLike):
         table = read_light_curve(table)
     meta = dict(getattr(table, "meta", None) or {})
@@ -98,7 +99,7 @@ def fit(
         "mask": days(mask, "mask").tolist(),
         "trim": _optional(trim, "trim", "min"),
         "radius": _optional(radius, "radius", "pix"),
-        "bin_size": None if bin_size is None else int(bin_size),
+        "bin_size": None if bin_size is None else whole_number(bin_size, "bin_size", 1),
         "exposure_time": _optional(exposure_time, "exposure_time", "s"),
         "channel": None if (channel := channel or meta.get("channel")) is None else int(channel),
         "model": None if model is None else type(model).__name__,
@@ -132,7 +133,7 @@ def fit(
     if as_published and fit_time is None:
         fit_time = False
     settings = Settings(method, baseline, event, fit_time, options["bin_size"], exposure)
-    with _blas().limit(limits=1, user_api="blas"):
+    with single_blas_thread():
         if trim is None and not as_published:
             solution = _solve_settled(frames, planet, settings, notes)
         else:
@@ -143,29 +144,12 @@ def fit(
     return result
 
 
-@cache
-def _blas() -> Any:
-    """The matrices are small, so threads only slow them, and would change the last bits."""
-    import scipy.linalg  # noqa: F401  # The controller sees only the libraries that are loaded.
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-def _check(
-    planet: Any, method: str, baseline: str, event: str, bin_size: Any, model: Any, forced: bool
-) -> None:
+def _check(planet: Any, method: str, baseline: str, event: str, model: Any, forced: bool) -> None:
     if not isinstance(planet, Planet):
         raise InputError(f"planet must be an irac.Planet, not a {type(planet).__name__}")
-    for name, value, choices in (
-        ("method", method, METHODS),
-        ("baseline", baseline, ("auto", *BASELINES)),
-        ("event", event, SIGNALS),
-    ):
-        if value not in choices:
-            raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-    if bin_size is not None and not (isinstance(bin_size, int | np.integer) and bin_size >= 1):
-        raise InputError(f"bin_size must be a whole number above zero, not {bin_size!r}")
+    require_one_of(method, "method", METHODS)
+    require_one_of(baseline, "baseline", ("auto", *BASELINES))
+    require_one_of(event, "event", SIGNALS)
     if model is None and (method == "model" or forced):
         raise InputError("method model, extrapolate and insist all need a model or a gain map")
     if model is not None and not hasattr(model, "calibrate"):

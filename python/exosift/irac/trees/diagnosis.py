@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import Array, require_one_of, whole_number
 from exosift._errors import InputError
 from exosift.irac.trees.corrector import Corrector
 from exosift.irac.trees.features import measure_features
@@ -68,8 +68,7 @@ class Diagnosis:
 
     def permutation_importance(self, *, repeats: int = 10, seed: int = 0) -> Array:
         """The `(feature, repeat)` falls in R² when one feature's values are shuffled."""
-        if repeats < 1:
-            raise InputError(f"repeats must be at least 1, not {repeats}")
+        repeats = whole_number(repeats, "repeats", 1)
         features, _, _, gain = self.frames()
         random, shuffled = np.random.default_rng(seed), features.copy()
 
@@ -86,8 +85,7 @@ class Diagnosis:
 
     def partial_dependence(self, *, points: int = 25) -> tuple[Array, Array]:
         """`(feature, point)` values across each feature's range, and the mean gain at each."""
-        if points < 2:
-            raise InputError(f"points must be at least 2, not {points}")
+        points = whole_number(points, "points", 2)
         features = self.frames()[0]
         low, high = np.percentile(features, [1, 99], axis=1)
         grids = np.linspace(low, high, points, axis=1)
@@ -136,6 +134,5 @@ class Diagnosis:
         """
         from exosift.irac.trees.plots import PLOTS
 
-        if kind not in PLOTS:
-            raise InputError(f"kind must be one of {', '.join(PLOTS)}, not {kind!r}")
+        require_one_of(kind, "kind", PLOTS)
         return PLOTS[kind](self)

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import FWHM_PER_SIGMA, Array
 from exosift.irac.trees.rows import Rows
-
-_FWHM_PER_SIGMA = 2.3548
 
 
 def dimmed(rows: Rows, factor: Array) -> Rows:
@@ -46,7 +44,7 @@ class _DimmedRows(Rows):
             case "flux_error":
                 return values * np.sqrt(factor)
             case "x_error" | "y_error":
-                from_star = (before[f"{name[0]}_fwhm"] / _FWHM_PER_SIGMA) ** 2 / before["flux"]
+                from_star = (before[f"{name[0]}_fwhm"] / FWHM_PER_SIGMA) ** 2 / before["flux"]
                 return np.sqrt(values**2 + (factor - 1) * np.fmin(from_star, values**2)) / factor
         # Centroids and widths are ratios of the star's pixels, so they do not change.
         return values

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from exosift import _arrays
+from exosift._arrays import number, require_one_of, whole_number
 from exosift._errors import InputError
 from exosift._files import provenance
 from exosift.irac.trees import scores
@@ -62,17 +62,12 @@ def train(
     Returns:
         The model, with its held-out scores and the share of an injected transit that survives it.
     """
-    for name, value, known in (
-        ("model", model, list(DEFAULTS)),
-        ("scoring", scoring, list(scores.LOSSES)),
-        ("split", split, ["blocks", "random"]),
-    ):
-        if value not in known:
-            raise InputError(f"{name} must be one of {', '.join(known)}, not {value!r}")
-    for name, count, most in (("search", search, _MOST_CANDIDATES), ("seed", seed, 2**31 - 1)):
-        if not (isinstance(count, int | np.integer) and 0 <= count <= most):
-            raise InputError(f"{name} must be a whole number from 0 to {most:,}, not {count!r}")
-    holdout = _arrays.number(holdout, "holdout")
+    require_one_of(model, "model", DEFAULTS)
+    require_one_of(scoring, "scoring", scores.LOSSES)
+    require_one_of(split, "split", ("blocks", "random"))
+    search = whole_number(search, "search", 0, _MOST_CANDIDATES)
+    seed = whole_number(seed, "seed", 0, 2**31 - 1)
+    holdout = number(holdout, "holdout")
     if not 0.05 <= holdout <= 0.5:
         raise InputError(f"holdout must be from 0.05 to 0.5, not {holdout:g}")
     set_name, names = feature_names(features)
@@ -104,7 +99,7 @@ def train(
     measurable = all("pixels" in table for table in given)
     inputs = [path for table in given for path in table.meta.get("inputs", [])]
     options = {"model": model, "features": set_name, **chosen, "split": split, "holdout": holdout}
-    options |= {"search": int(search), "scoring": scoring, "seed": int(seed)}
+    options |= {"search": search, "scoring": scoring, "seed": seed}
     sample = held_out.select(random.permutation(len(held_out)) < _SAMPLE_FRAMES)
     # Scoring the training frames would otherwise take as long as learning from them.
     seen = training.select(np.arange(len(training)) % (1 + len(training) // len(held_out)) == 0)

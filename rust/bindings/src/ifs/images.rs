@@ -2,21 +2,23 @@
 
 use exosift_core::ifs::{blobs, median, snr, stim as stim_kernel, warp as warp_kernel};
 use numpy::{
-    Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn,
-    PyReadwriteArray4, PyReadwriteArrayDyn, PyUntypedArrayMethods,
+    IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn,
+    PyReadwriteArray4, PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 use warp_kernel::{Method, Motion};
 
-use super::view::{AnyArray, check, exposures};
+use super::view::{AnyArray, Planes, check, exposures, slices};
 use crate::call::{elements, run};
 
-/// `motions` has rows of angle, from x, from y, to x and to y.
+/// `angles`, `starts` and `ends` each hold one value for every cube, or one for all.
 #[pyfunction]
 fn warp(
     py: Python,
     cubes: Vec<AnyArray>,
-    motions: PyReadonlyArray2<f64>,
+    angles: Vec<f64>,
+    starts: Vec<[f64; 2]>,
+    ends: Vec<[f64; 2]>,
     method: &str,
     mut out: PyReadwriteArray4<f32>,
 ) -> PyResult<()> {
@@ -28,15 +30,19 @@ fn warp(
         "bilinear" => Method::Bilinear,
         _ => return check(false, "unknown method"),
     };
-    let rows = elements(&motions)?.as_chunks::<5>().0.iter();
-    let motions: Vec<_> = rows
-        .map(|&[angle, a, b, c, d]| Motion {
-            angle,
-            from: [a, b],
-            to: [c, d],
-        })
-        .collect();
-    check(motions.len() == cubes.len(), "each cube needs one motion")?;
+    let counts = [angles.len(), starts.len(), ends.len()];
+    check(
+        counts
+            .iter()
+            .all(|&count| count == 1 || count == cubes.len()),
+        "each cube needs one motion",
+    )?;
+    let motion = |index: usize| Motion {
+        angle: angles[index % angles.len()],
+        from: starts[index % starts.len()],
+        to: ends[index % ends.len()],
+    };
+    let motions: Vec<_> = (0..cubes.len()).map(motion).collect();
     check(
         out.is_c_contiguous() && out.shape()[..2] == [cubes.len(), cubes[0].shape[0]],
         "the output does not match",
@@ -45,12 +51,6 @@ fn warp(
     run(py, |workers| {
         warp_kernel::warp(workers, &cubes, &motions, method, out)
     })
-}
-
-type Planes<'py, T> = (PyReadonlyArrayDyn<'py, T>, PyReadwriteArrayDyn<'py, T>);
-
-fn slices<'a, T: Element>((cube, out): &'a mut Planes<T>) -> PyResult<(&'a [T], &'a mut [T])> {
-    Ok((elements(cube)?, out.as_slice_mut()?))
 }
 
 /// `out` takes the ratio, the mean and the count, in the cube's own precision.

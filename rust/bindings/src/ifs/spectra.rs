@@ -1,13 +1,17 @@
 //! Kernels along the spectral axis.
 
-use exosift_core::ifs::{correlate as correlation, high_pass as filtering, render, star, votable};
+use std::ops::Range;
+
+use exosift_core::ifs::{
+    correlate as correlation, high_pass as filtering, render, resample as resampling, star, votable,
+};
 use numpy::{
     IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray3,
     PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 
-use super::view::{AnyArray, check, exposure, exposures};
+use super::view::{AnyArray, Planes, check, exposure, exposures, slices};
 use crate::call::{elements, run};
 
 /// The `(y, x, weight)` of each pixel of an image of `shape` that a circle touches.
@@ -82,6 +86,11 @@ fn correlate(
     })
 }
 
+fn ranges(pairs: &PyReadonlyArray2<usize>) -> PyResult<Vec<Range<usize>>> {
+    let pairs = elements(pairs)?.as_chunks().0.iter();
+    Ok(pairs.map(|&[start, stop]| start..stop).collect())
+}
+
 /// Filters the channels from index `first` on, each by the line fitted to its `(start, stop)`.
 #[pyfunction]
 fn high_pass(
@@ -94,12 +103,7 @@ fn high_pass(
 ) -> PyResult<()> {
     let channels = elements(&channels)?;
     let cubes = exposures(&cubes, channels)?;
-    let windows: Vec<_> = elements(&windows)?
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&[start, stop]| start..stop)
-        .collect();
+    let windows = ranges(&windows)?;
     check(
         stars.shape() == [cubes.len(), channels.len()],
         "the stars do not match",
@@ -117,6 +121,51 @@ fn high_pass(
     run(py, |workers| {
         filtering::high_pass(workers, &cubes, stars, &filter, out)
     })
+}
+
+/// The `(spectrum, channel)` weights, flattened.
+#[pyfunction]
+fn high_pass_transposed<'py>(
+    windows: PyReadonlyArray2<'py, usize>,
+    spectra: PyReadonlyArray2<f64>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (py, windows, spectra) = (windows.py(), ranges(&windows)?, elements(&spectra)?);
+    Ok(run(py, |_| filtering::transposed(&windows, spectra))?.into_pyarray(py))
+}
+
+/// `out` takes the rows of `values` at `places`, in their own precision.
+#[pyfunction]
+fn resample(
+    py: Python,
+    values: AnyArray,
+    places: PyReadonlyArray1<f64>,
+    out: AnyArray,
+) -> PyResult<()> {
+    let (width, places) = (values.shape().iter().skip(1).product(), elements(&places)?);
+    if let Ok(single) = values.extract() {
+        let mut arrays: Planes<f32> = (single, out.extract()?);
+        let (values, out) = slices(&mut arrays)?;
+        return run(py, |workers| {
+            resampling::cubic(workers, values, width, places, out)
+        });
+    }
+    let mut arrays: Planes<f64> = (values.extract()?, out.extract()?);
+    let (values, out) = slices(&mut arrays)?;
+    run(py, |workers| {
+        resampling::cubic(workers, values, width, places, out)
+    })
+}
+
+/// The mean flux between each two edges.
+#[pyfunction]
+fn mean_between<'py>(
+    knots: PyReadonlyArray1<'py, f64>,
+    flux: PyReadonlyArray1<f64>,
+    edges: PyReadonlyArray1<f64>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (py, knots, flux) = (knots.py(), elements(&knots)?, elements(&flux)?);
+    let edges = elements(&edges)?;
+    Ok(run(py, |_| resampling::means(knots, flux, edges))?.into_pyarray(py))
 }
 
 #[pyfunction]
@@ -178,6 +227,9 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(star_spectra, module)?)?;
     module.add_function(wrap_pyfunction!(correlate, module)?)?;
     module.add_function(wrap_pyfunction!(high_pass, module)?)?;
+    module.add_function(wrap_pyfunction!(high_pass_transposed, module)?)?;
+    module.add_function(wrap_pyfunction!(resample, module)?)?;
+    module.add_function(wrap_pyfunction!(mean_between, module)?)?;
     module.add_function(wrap_pyfunction!(decode, module)?)?;
     module.add_function(wrap_pyfunction!(votable_cells, module)?)?;
     module.add_function(wrap_pyfunction!(add_source, module)?)?;

@@ -1,11 +1,22 @@
 //! NumPy cubes of any layout as the kernels' `Exposure`.
 
 use exosift_core::ifs::exposure::{Encoding, Exposure};
-use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{
+    Element, PyArrayDescrMethods, PyReadonlyArrayDyn, PyReadwriteArrayDyn, PyUntypedArray,
+    PyUntypedArrayMethods,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::call::elements;
+
 pub type AnyArray<'py> = Bound<'py, PyUntypedArray>;
+/// An input and an output of one precision.
+pub type Planes<'py, T> = (PyReadonlyArrayDyn<'py, T>, PyReadwriteArrayDyn<'py, T>);
+
+pub fn slices<'a, T: Element>((input, out): &'a mut Planes<T>) -> PyResult<(&'a [T], &'a mut [T])> {
+    Ok((elements(input)?, out.as_slice_mut()?))
+}
 
 /// Refuses arguments that the Python layer should never have passed.
 pub fn check(condition: bool, message: &'static str) -> PyResult<()> {

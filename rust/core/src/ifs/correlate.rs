@@ -4,6 +4,7 @@
 //! them into velocities. Only the star's spectrum changes between exposures.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
@@ -50,7 +51,7 @@ pub fn correlate(
         rank > 0 && recipe.basis.len() == rank * recipe.channels.len(),
         "the basis does not match the channels",
     )?;
-    let running = RunningSums::new(recipe.basis, rank);
+    let running = LazyLock::new(|| RunningSums::new(recipe.basis, rank));
     let largest = if exposures.len() * pixels < 4 * SPAN {
         SPAN / 2
     } else {
@@ -71,7 +72,9 @@ pub fn correlate(
             let pixels = start..start + maps.ncols();
             dispatch!(Level::new(), simd => {
                 project(simd, pass, exposure, recipe, pixels.clone(), rank);
-                pass.bridge_gaps(exposure, recipe, &running, pixels);
+                if !pass.gaps.is_empty() {
+                    pass.bridge_gaps(exposure, recipe, &running, pixels);
+                }
                 mix(simd, pass, recipe.mix, rank, maps);
             });
         },
@@ -302,9 +305,6 @@ impl Pass {
         running: &RunningSums,
         pixels: Range<usize>,
     ) {
-        if self.gaps.is_empty() {
-            return;
-        }
         let (count, padded) = (recipe.channels.len(), pixels.len().next_multiple_of(WIDTH));
         let mut missing = vec![0; padded];
         for block in self.gaps.chunks_exact(padded) {

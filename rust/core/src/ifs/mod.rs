@@ -6,6 +6,7 @@ pub mod exposure;
 pub mod high_pass;
 pub mod median;
 pub mod render;
+pub mod resample;
 pub mod residuals;
 pub mod snr;
 pub mod stack;

@@ -231,9 +231,7 @@ pub fn turn<S: Simd>(
     columns.resize(length_x * length_y, Complex32::ZERO);
 
     let backward = motion.reversed().mapping();
-    let covered: Vec<_> = (0..out_height)
-        .map(|y| covered(y, shapes, backward))
-        .collect();
+    let covered = covered(shapes, backward);
     let (size, out_size) = (height * width, out_height * out_width);
     for (pair, out) in images.chunks(2 * size).zip(out.chunks_mut(2 * out_size)) {
         let pair = [&pair[..size], &pair[pair.len() - size..]];

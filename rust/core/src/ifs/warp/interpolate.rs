@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use fearless_simd::{f32x16, i32x16, prelude::*, u8x64};
 use fearless_simd_macros::simd;
 
-use super::{Motion, Shapes, covered, store_run};
+use super::{Motion, Shapes, covered, fill_missing, store_run};
 
 const MARGIN: usize = 8;
 const LANES: usize = 16;
@@ -110,9 +110,8 @@ pub fn turn<S: Simd, const TAPS: usize>(
     let (out_height, out_width) = shapes.output;
     let last_start = plane_size - (TAPS - 1) * stride - TAPS;
     let mut sources = Vec::with_capacity(out_width.div_ceil(LANES));
-    for y in 0..out_height {
+    for (y, inside) in covered(shapes, backward).into_iter().enumerate() {
         // A row's taps are found once and then serve every plane.
-        let inside = covered(y, shapes, backward);
         sources.clear();
         for x in inside.clone().step_by(LANES) {
             let first = backward(x as f64, y as f64);
@@ -140,8 +139,8 @@ pub fn turn<S: Simd, const TAPS: usize>(
             .chunks_exact(plane_size)
             .zip(out.chunks_exact_mut(out_height * out_width))
         {
-            let row = &mut out[y * out_width..][..out_width];
-            row[..inside.start].fill(f32::NAN);
+            let row = &mut out[y * out_width..];
+            fill_missing(simd, row, 0..inside.start);
             for ((starts, [across, down]), x) in sources.iter().zip((inside.start..).step_by(LANES))
             {
                 let mut terms = [zero; TAPS];
@@ -174,7 +173,7 @@ pub fn turn<S: Simd, const TAPS: usize>(
                 }
                 store_run(terms[0], &mut row[x..]);
             }
-            row[inside.end..].fill(f32::NAN);
+            fill_missing(simd, row, inside.end..out_width);
         }
     }
 }

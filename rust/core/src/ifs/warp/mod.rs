@@ -82,36 +82,61 @@ struct Shapes {
     output: (usize, usize),
 }
 
+#[inline(always)]
+fn is_on([x, y]: [f64; 2], (height, width): (usize, usize)) -> bool {
+    let (x, y) = (x + 0.5, y + 0.5);
+    (x >= 0.0) & (y >= 0.0) & (x < width as f64) & (y < height as f64)
+}
+
 /// The index of the pixel that holds a position, if it is on the image.
 #[inline(always)]
-fn pixel_at([x, y]: [f64; 2], (height, width): (usize, usize)) -> Option<usize> {
-    let (x, y) = (x + 0.5, y + 0.5);
-    (x >= 0.0 && y >= 0.0 && x < width as f64 && y < height as f64)
-        .then(|| y as u32 as usize * width + x as u32 as usize)
+fn pixel_at([x, y]: [f64; 2], shape: (usize, usize)) -> Option<usize> {
+    is_on([x, y], shape).then(|| (y + 0.5) as u32 as usize * shape.1 + (x + 0.5) as u32 as usize)
 }
 
-/// The pixels of an output row that come from inside the input.
+/// For each row of the output, the pixels that come from inside the input.
 #[inline(always)]
-fn covered(y: usize, shapes: Shapes, backward: impl Fn(f64, f64) -> [f64; 2]) -> Range<usize> {
-    let (first, next) = (backward(0.0, y as f64), backward(1.0, y as f64));
-    let (mut start, mut end) = (0, shapes.output.1);
-    for (axis, size) in [shapes.input.1, shapes.input.0].into_iter().enumerate() {
-        let step = next[axis] - first[axis];
-        if step.abs() > 1e-6 {
-            let [a, b] = [-0.5, size as f64 - 0.5].map(|edge| (edge - first[axis]) / step);
-            (start, end) = (
-                start.max(a.min(b) as usize),
-                end.min((a.max(b) + 2.0) as usize),
-            );
+fn covered(shapes: Shapes, backward: impl Fn(f64, f64) -> [f64; 2]) -> Vec<Range<usize>> {
+    let (height, width) = shapes.input;
+    let (origin, next) = (backward(0.0, 0.0), backward(1.0, 0.0));
+    let (mut starts, mut ends) = (
+        vec![0.0; shapes.output.0],
+        vec![shapes.output.1 as f64; shapes.output.0],
+    );
+    for (axis, size) in [width, height].into_iter().enumerate() {
+        let inverse = (next[axis] - origin[axis]).recip();
+        for ((start, end), y) in starts.iter_mut().zip(&mut ends).zip(0..i32::MAX) {
+            let from_edge = backward(0.0, y.into())[axis] + 0.5;
+            let (a, b) = (-from_edge * inverse, (size as f64 - from_edge) * inverse);
+            if inverse.abs() < 1e6 {
+                (*start, *end) = (a.min(b).max(*start), a.max(b).min(*end));
+            }
         }
     }
-    // Those limits are a pixel generous, and the exact test settles the ends.
-    let inside = |&x: &usize| pixel_at(backward(x as f64, y as f64), shapes.input).is_some();
-    let start = (start..end).find(inside).unwrap_or(end);
-    start..(start..end).rfind(inside).map_or(start, |last| last + 1)
+    // Those limits are made a little generous, and the exact test settles the ends.
+    let mut rows = Vec::with_capacity(starts.len());
+    for ((start, end), y) in starts.into_iter().zip(ends).zip(0..i32::MAX) {
+        let inside = |&x: &u32| is_on(backward(x.into(), y.into()), shapes.input);
+        let (start, end) = (
+            (start + 0.99) as u32,
+            ((end + 1.01) as u32).min(shapes.output.1 as u32),
+        );
+        let start = (start..end).find(inside).unwrap_or(end);
+        let end = (start..end).rfind(inside).map_or(start, |last| last + 1);
+        rows.push(start as usize..end as usize);
+    }
+    rows
 }
 
-/// Writes as many of sixteen values as the rest of a row holds.
+/// Writes NaN to part of a row. Like `store_run`, it may spill into what is written later.
+#[inline(always)]
+fn fill_missing<S: Simd>(simd: S, rest: &mut [f32], part: Range<usize>) {
+    for x in part.step_by(16) {
+        store_run(f32x16::splat(simd, f32::NAN), &mut rest[x..]);
+    }
+}
+
+/// Writes as many of sixteen values as the rest of an image holds.
 #[inline(always)]
 fn store_run<S: Simd>(values: f32x16<S>, rest: &mut [f32]) {
     match rest.first_chunk_mut() {
@@ -142,13 +167,16 @@ pub fn warp(
         * [height, width, first.shape[1], first.shape[2], 50]
             .into_iter()
             .fold(0, usize::max) as f64;
+    require(
+        motions.iter().all(|motion| motion.angle.is_finite()),
+        "angles must be finite, but holds NaN or infinity",
+    )?;
     let is_near = |motion: &Motion| {
-        motion.angle.is_finite()
-            && motion
-                .from
-                .iter()
-                .chain(&motion.to)
-                .all(|at| at.abs() < limit)
+        motion
+            .from
+            .iter()
+            .chain(&motion.to)
+            .all(|at| at.abs() < limit)
     };
     require(
         motions.iter().all(is_near),
@@ -163,14 +191,7 @@ pub fn warp(
             Some((exposure, motion, index * group, planes.into_slice()?))
         }));
     }
-    let scratch = || {
-        (
-            Vec::new(),
-            holes::Holes::default(),
-            fourier::Shears::default(),
-            Vec::new(),
-        )
-    };
+    let scratch = || (Vec::new(), holes::Holes::default(), None, Vec::new());
     workers.each_with(items.into_iter(), scratch, |(images, holes, shears, padded), (exposure, motion, start, out)| {
         let pixels = exposure.pixels();
         images.resize(out.len() / (height * width) * pixels, 0.0);
@@ -180,10 +201,10 @@ pub fn warp(
             }
             holes.fill(simd, images, shapes, motion);
             match method {
-                Method::Fourier => fourier::turn(simd, shears, images, shapes, motion, out),
+                Method::Fourier => fourier::turn(simd, shears.get_or_insert_default(), images, shapes, motion, out),
                 Method::Lanczos4 => interpolate::turn::<_, 8>(simd, padded, images, shapes, motion, out),
                 Method::Bicubic => interpolate::turn::<_, 4>(simd, padded, images, shapes, motion, out),
-                Method::Bilinear => bilinear::turn(simd, images, shapes, motion, out),
+                Method::Bilinear => bilinear::turn(simd, padded, images, shapes, motion, out),
             }
         });
         holes.restore(out, height * width);
