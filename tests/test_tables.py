@@ -191,7 +191,7 @@ def test_a_long_table_reads_as_it_would_line_by_line(tmp_path_factory, delimiter
 def test_written_numbers_come_back_exactly(tmp_path_factory, values):
     path = tmp_path_factory.getbasetemp() / "numbers.ecsv"
     table = Table({"a": values, "b": values[::-1]}, meta={"name": "Étoile"})
-    _tables.write_numbers(table, path)
+    _tables.write_plain_ecsv({name: table[name].data for name in "ab"}, path, table.meta)
     found = Table.read(path)
     assert found.meta == table.meta
     np.testing.assert_array_equal([found["a"], found["b"]], [values, values[::-1]])

@@ -100,12 +100,20 @@ def require_one_of(value: Any, name: str, choices: Iterable[Any]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
 
 
+def pair(value: Any, name: str, meaning: str) -> tuple[float, float]:
+    """`value` as two finite numbers of pixels."""
+    match value:
+        case (float() | int() as a, float() | int() as b) if math.isfinite(a + b):
+            return float(a), float(b)
+    numbers = floats(value, name, unit="pix", finite=True)
+    if numbers.shape != (2,):
+        raise InputError(f"{name} must be {meaning}, but its shape is {numbers.shape}")
+    return float(numbers[0]), float(numbers[1])
+
+
 def position(value: Any, name: str) -> tuple[float, float]:
     """`value` as a finite `(x, y)` in pixels."""
-    pair = floats(value, name, unit="pix", finite=True)
-    if pair.shape != (2,):
-        raise InputError(f"{name} must be one (x, y) pair, but its shape is {pair.shape}")
-    return float(pair[0]), float(pair[1])
+    return pair(value, name, "one (x, y) pair")
 
 
 def robust_std(values: Array, axis: int | None = None) -> Any:

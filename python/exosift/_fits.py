@@ -1,4 +1,4 @@
-"""A check to make before astropy opens a FITS file."""
+"""What every reader and writer of FITS files needs beside astropy."""
 
 import warnings
 from collections.abc import Iterator
@@ -34,3 +34,8 @@ def _counts(path: PathLike) -> Iterator[tuple[str, Any]]:
             header = fits.Header.fromfile(file)
             yield from ((name, header.get(name)) for name in ("NAXIS", "TFIELDS"))
             file.seek(max(0, header.data_size_padded), 1)
+
+
+def fits_text(text: str) -> str:
+    """`text` in the printable ASCII that a header allows, with the rest as Python escapes."""
+    return text.encode("unicode_escape").decode()

@@ -7,6 +7,7 @@ __all__ = [
     "LARGEST_RADIUS",
     "QUANTITIES",
     "measure",
+    "measure_records",
     "read_frames",
     "read_headers",
     "render_frames",
@@ -31,12 +32,19 @@ def read_frames(
 def measure(
     frames: NDArray[np.float32],
     positions: NDArray[np.float64],
-    radii: Sequence[float],
-    main: int,
+    settings: tuple[Sequence[float], int, Sequence[float] | None, float, bool],
+    values: NDArray[np.float64],
+    fluxes: NDArray[np.float64],
+    stamps: NDArray[np.float32],
+) -> None: ...
+def measure_records(
+    frames: NDArray[np.float32],
+    positions: NDArray[np.float64],
+    radius: float,
     annulus: Sequence[float] | None,
     read_noise: float,
     recenter: bool,
-) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float32]]: ...
+) -> NDArray[np.float64]: ...
 def scale_light(
     frames: NDArray[np.float32],
     positions: NDArray[np.float64],

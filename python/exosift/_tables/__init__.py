@@ -3,6 +3,13 @@
 from exosift._tables.columns import read_text_table
 from exosift._tables.records import read_records
 from exosift._tables.text import heading_key, read_text
-from exosift._tables.writing import write_numbers
+from exosift._tables.writing import write_ecsv, write_plain_ecsv
 
-__all__ = ["heading_key", "read_records", "read_text", "read_text_table", "write_numbers"]
+__all__ = [
+    "heading_key",
+    "read_records",
+    "read_text",
+    "read_text_table",
+    "write_ecsv",
+    "write_plain_ecsv",
+]

@@ -1,23 +1,48 @@
-"""Long tables of numbers as ECSV, which astropy writes a cell at a time."""
+"""Writing tables as ECSV, atomically."""
 
+import csv
 import io
+import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from exosift._arrays import Array
 from exosift._core.corrections import format_rows
 from exosift._files import PathLike, atomic
 
 _ROWS_AT_ONCE = 65_536
 
 
-def write_numbers(table: Any, path: PathLike) -> None:
-    """Write an astropy table of float64 columns, atomically and in little memory."""
-    header = io.StringIO()
-    table[:0].write(header, format="ascii.ecsv")
-    columns = [np.asarray(column) for column in table.itercols()]
+def write_ecsv(table: Any, path: PathLike, meta: Mapping[str, Any]) -> None:
+    """Write anything that astropy takes for a table, with its units and masks."""
+    from astropy.table import QTable
+
+    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        QTable(table, meta=meta, copy=False).write(file, format="ascii.ecsv")
+
+
+def write_plain_ecsv(columns: Mapping[str, Array], path: PathLike, meta: Mapping[str, Any]) -> None:
+    """Write bare columns and JSON values without astropy, which formats one cell at a time."""
+    import yaml
+
+    kinds = [
+        {"name": name, "datatype": "string" if values.dtype.kind == "U" else values.dtype.name}
+        for name, values in columns.items()
+    ]
+    described = {"datatype": kinds, "meta": json.loads(json.dumps(meta))}
+    lines = yaml.safe_dump(described, sort_keys=False, default_flow_style=None).splitlines()
+    text = io.StringIO()
+    text.writelines(f"# {line}\n" for line in ["%ECSV 1.0", "---", *lines])
+    rows = csv.writer(text, delimiter=" ", lineterminator="\n")
+    rows.writerow(columns)
+    arrays = list(columns.values())
+    numeric = all(values.dtype == np.float64 for values in arrays)
+    if not numeric:
+        rows.writerows(zip(*(values.tolist() for values in arrays), strict=True))
     with atomic(path) as draft, draft.open("wb") as file:
-        file.write(header.getvalue().encode())
-        for start in range(0, len(table), _ROWS_AT_ONCE):
-            rows = np.stack([column[start : start + _ROWS_AT_ONCE] for column in columns], axis=1)
-            file.write(format_rows(rows))
+        file.write(text.getvalue().encode())
+        for start in range(0, len(arrays[0]) if numeric else 0, _ROWS_AT_ONCE):
+            part = [values[start : start + _ROWS_AT_ONCE] for values in arrays]
+            file.write(format_rows(np.stack(part, axis=1)))

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from exosift._files import atomic
 from exosift._report import Link, Report
+from exosift._tables import write_ecsv
 from exosift.batch.manifest import Entry
 from exosift.batch.workers import Outcome
 
@@ -36,11 +36,7 @@ def write_summary(rows: list[dict[str, Any]], out: Path, record: dict[str, Any])
         filler = next((value for value in values if value is not None), 0.0)
         filled = [filler if value is None else value for value in values]
         table[name] = MaskedColumn(filled, mask=missing) if any(missing) else filled
-    with (
-        atomic(out / "summary.ecsv") as draft,
-        draft.open("w", encoding="utf-8", newline="") as file,
-    ):
-        table.write(file, format="ascii.ecsv")
+    write_ecsv(table, out / "summary.ecsv", record)
     _index(rows, record).write(out / "index.html")
     return table
 

@@ -1,7 +1,5 @@
 """The `exosift` command: it parses arguments, calls the library and prints."""
 
-import atexit
-import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -10,6 +8,7 @@ from cyclopts import App, Parameter
 
 from exosift import InputError, __version__
 from exosift.cli import batch, calibration, demo, eclipses, planets
+from exosift.cli.startup import take_short_cuts
 
 app = App(
     name="exosift",
@@ -26,9 +25,7 @@ for group in (demo, planets, calibration, eclipses, batch):
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     if arguments is None:
-        # Imports make many objects and no garbage, and sweeping them takes a tenth of a short run.
-        gc.set_threshold(30_000)
-        atexit.register(gc.freeze)
+        take_short_cuts()
     log, handler = logging.getLogger("exosift"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

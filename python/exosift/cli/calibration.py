@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from exosift import InputError
+from exosift.cli.startup import import_xgboost_alone
 
 if TYPE_CHECKING:
     from exosift.irac import Corrector
@@ -39,18 +40,19 @@ def photometry(
         report: Also write an HTML report to this file.
     """
     from exosift import irac
+    from exosift.irac.measurement import measure_visit
     from exosift.irac.photometry_report import summary
-    from exosift.irac.table import check_table_name
+    from exosift.irac.table_file import check_table_name
 
     check_table_name(out)
     target = {"position": position, "ra": ra, "dec": dec}
     visit = irac.read(bcds, channel=channel, frame_time=frame_time, **target)
     _keep_inputs(visit.inputs, out, report)
-    table = irac.photometry(visit if coadd == 1 else visit.coadd(coadd), radius, annulus)
+    table = measure_visit(visit if coadd == 1 else visit.coadd(coadd), radius, annulus)
     table.meta["settings"].update(target, coadd=coadd)
     irac.write_table(table, out)
     if report:
-        table.report(report)
+        irac.Photometry(table, meta=table.meta, copy=False).report(report)
     _print(summary(table))
 
 
@@ -82,13 +84,15 @@ def train(
     """
     from exosift import irac
     from exosift._files import list_files
-    from exosift.irac.lightcurve import TABLE_SUFFIXES, read_light_curve
+    from exosift.irac.lightcurve import TABLE_SUFFIXES, read_columns
 
     files = list_files(tables, TABLE_SUFFIXES)
     _keep_inputs(files, out, report)
     if science and not report:
         raise InputError("--science is shown only in a report; add --report")
-    compared = science and read_light_curve(science)
+    compared = science and read_columns(science)
+    if model == "xgboost":
+        import_xgboost_alone()
     corrector = irac.train(
         files,
         model=model,

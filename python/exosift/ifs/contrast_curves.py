@@ -12,8 +12,9 @@ from exosift._errors import InputError
 from exosift._files import PathLike
 from exosift._progress import progress
 from exosift._report import Report
+from exosift._tables import write_ecsv
 from exosift.ifs import scoring_plots
-from exosift.ifs.detection import contrast_table, ready, record, write_table
+from exosift.ifs.detection import contrast_table, ready, record
 from exosift.ifs.detector import Method, Templates, make_detector
 from exosift.ifs.observation import Observation
 from exosift.ifs.plots import add_table
@@ -54,7 +55,7 @@ class ContrastCurve:
     def save(self, folder: PathLike) -> None:
         """Write `contrast_curve.ecsv` and `report.html`."""
         self.report(Path(folder, "report.html"))
-        write_table(self.table, Path(folder, "contrast_curve.ecsv"), self.provenance)
+        write_ecsv(self.table, Path(folder, "contrast_curve.ecsv"), self.provenance)
 
 
 def contrast_curve(

@@ -13,10 +13,11 @@ from astropy.table import QTable
 from exosift._arrays import Array, floats
 from exosift._errors import InputError
 from exosift._files import PathLike, atomic, provenance
+from exosift._fits import fits_text
+from exosift._tables import write_ecsv
 from exosift.ifs import plots, preparation
 from exosift.ifs.detector import Candidate, Detector, Method, Templates, make_detector
 from exosift.ifs.observation import Observation
-from exosift.ifs.writing import fits_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,11 +32,6 @@ def record(
     """The provenance of a result."""
     inputs = [*observation.inputs, *(template.path for template in templates if template.path)]
     return provenance(format_name, FORMAT_VERSION, inputs, settings | observation.settings())
-
-
-def write_table(table: QTable, path: PathLike, meta: dict[str, Any]) -> None:
-    with atomic(path) as draft:
-        QTable(table, meta=meta, copy=False).write(draft, format="ascii.ecsv")
 
 
 @dataclass(frozen=True)
@@ -104,7 +100,7 @@ class Detection:
             if (table := getattr(self, name)) is None:
                 _remove_stale(folder / f"{name}.ecsv")
             else:
-                write_table(table, folder / f"{name}.ecsv", meta)
+                write_ecsv(table, folder / f"{name}.ecsv", meta)
         self.detector.save(folder)
         report.write(folder / "report.html")
 

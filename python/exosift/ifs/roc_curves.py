@@ -14,8 +14,9 @@ from exosift._errors import InputError
 from exosift._files import PathLike
 from exosift._progress import progress
 from exosift._report import Report
+from exosift._tables import write_ecsv
 from exosift.ifs import scoring_plots
-from exosift.ifs.detection import ready, record, write_table
+from exosift.ifs.detection import ready, record
 from exosift.ifs.detector import Method, Templates, make_detector
 from exosift.ifs.maps import blob_counts
 from exosift.ifs.observation import Observation
@@ -65,7 +66,7 @@ class Mroc:
     def save(self, folder: PathLike) -> None:
         """Write `mroc.ecsv` and `report.html`."""
         self.report(Path(folder, "report.html"))
-        write_table(self.table, Path(folder, "mroc.ecsv"), self.provenance)
+        write_ecsv(self.table, Path(folder, "mroc.ecsv"), self.provenance)
 
 
 def mroc(

@@ -6,13 +6,9 @@ from typing import Any
 import numpy as np
 
 from exosift._files import PathLike, atomic
+from exosift._fits import fits_text
 from exosift.ifs.observation import Observation
 from exosift.ifs.reading import CUBE_FORMAT
-
-
-def fits_text(text: str) -> str:
-    """`text` in the printable ASCII that a header allows, with the rest as Python escapes."""
-    return text.encode("unicode_escape").decode()
 
 
 def write_cubes(observation: Observation, path: PathLike, *, with_star: bool) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from exosift._lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from exosift.irac.apertures import measure as measure
     from exosift.irac.bcd_reader import read as read
     from exosift.irac.comparison import Comparison as Comparison
     from exosift.irac.comparison import compare as compare
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from exosift.irac.simulation import simulate_calibration as simulate_calibration
     from exosift.irac.table import Photometry as Photometry
     from exosift.irac.table import read_photometry as read_photometry
-    from exosift.irac.table import write_table as write_table
+    from exosift.irac.table_file import write_table as write_table
     from exosift.irac.trees.corrector import Corrector as Corrector
     from exosift.irac.trees.diagnosis import Diagnosis as Diagnosis
     from exosift.irac.trees.published import convert_published as convert_published
@@ -41,6 +42,7 @@ _HOMES = {
     "compare": "comparison",
     "convert_published": "trees.published",
     "fit": "fitting.run",
+    "measure": "apertures",
     "photometry": "measurement",
     "read": "bcd_reader",
     "read_light_curve": "lightcurve",
@@ -48,7 +50,7 @@ _HOMES = {
     "simulate": "simulation",
     "simulate_calibration": "simulation",
     "train": "trees.training",
-    "write_table": "table",
+    "write_table": "table_file",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_exports(__name__, _HOMES)

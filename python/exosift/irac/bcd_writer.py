@@ -1,17 +1,17 @@
 """Writing a visit as BCD files."""
 
-import math
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from astropy.io import fits
 
 from exosift._core import __version__
 from exosift._errors import InputError
 from exosift._files import PathLike, atomic
+from exosift._fits import fits_text
 from exosift._progress import progress
 from exosift.irac.dates import MJD_ZERO
+from exosift.irac.fits_writing import Card, header, padding
 from exosift.irac.signal import DAY
 from exosift.irac.visit import Visit
 
@@ -19,27 +19,24 @@ from exosift.irac.visit import Visit
 _FLUX_CONVERSION = 0.1447
 _TDB_LESS_UTC = 67.184
 _MJD_OF_J2000 = 51_544.5
-_BLOCK = 2880
 
 
 def write_bcds(visit: Visit, folder: PathLike) -> None:
     """Write one file for each cube, or for each frame that belongs to none."""
     if not (visit.channel and visit.gain and visit.exposure_time and visit.frame_time):
         raise InputError("only a visit that was read or simulated has what a BCD header needs")
-    shared = fits.Header()
-    shared.update(
-        CREATOR=f"exosift {__version__}",
-        INSTRUME="IRAC",
-        CHNLNUM=visit.channel,
-        OBJECT=ascii(visit.target)[1:-1][:68],
-        BUNIT="MJy/sr",
-        GAIN=visit.gain,
-        FLUXCONV=_FLUX_CONVERSION,
-        RONOISE=visit.read_noise,
-        EXPTIME=visit.exposure_time,
-        FRAMTIME=visit.frame_time,
-    )
-    shared_cards = shared.tostring(endcard=False, padding=False)
+    shared: list[Card] = [
+        ("CREATOR", f"exosift {__version__}"),
+        ("INSTRUME", "IRAC"),
+        ("CHNLNUM", visit.channel),
+        ("OBJECT", fits_text(visit.target)),
+        ("BUNIT", "MJy/sr"),
+        ("GAIN", visit.gain),
+        ("FLUXCONV", _FLUX_CONVERSION),
+        ("RONOISE", visit.read_noise),
+        ("EXPTIME", visit.exposure_time),
+        ("FRAMTIME", visit.frame_time),
+    ]
     to_surface_brightness = np.float32(_FLUX_CONVERSION / (visit.gain * visit.exposure_time))
     cubes = list(pairwise([*np.flatnonzero(visit.frame <= 0).tolist(), len(visit)]))
     for number, (start, stop) in enumerate(progress(cubes, "Writing BCD files")):
@@ -54,14 +51,9 @@ def write_bcds(visit: Visit, folder: PathLike) -> None:
         numbers |= {"AORKEY": aor, "EXPID": number, "AINTBEG": 0, "ATIMEEND": count * period}
         numbers |= {"BMJD_OBS": mjd, "UTCS_OBS": seconds, "ET_OBS": seconds + _TDB_LESS_UTC}
         numbers |= {"AFPAT2B": visit.temperature[start], "AFPAT2E": visit.temperature[stop - 1]}
-        # astropy takes ten times as long to format these cards as the disk takes to write the file.
-        cards = [
-            f"{key:8}= {value:20.16G}" for key, value in numbers.items() if math.isfinite(value)
-        ]
-        header = "".join(card.ljust(80) for card in [f"SIMPLE  = {'T':>20}", *cards])
-        header += shared_cards + "END".ljust(80)
-        pixels = (visit.frames(start, stop) * to_surface_brightness).astype(">f4")
+        pixels = np.empty((count, *visit.shape), ">f4")
+        np.multiply(visit.frames(start, stop), to_surface_brightness, out=pixels)
         name = f"SPITZER_I{visit.channel}_{aor}_{number:04d}_0000_1_bcd.fits"
         with atomic(Path(folder, name)) as draft, draft.open("wb") as file:
-            file.write(header.encode() + b" " * (-len(header) % _BLOCK))
-            file.writelines([pixels.data, bytes(-pixels.nbytes % _BLOCK)])
+            file.write(header([("SIMPLE", True), *numbers.items(), *shared]))
+            file.writelines([pixels.data, padding(pixels.nbytes)])

@@ -13,7 +13,8 @@ from exosift._arrays import Array, floats
 from exosift._errors import InputError
 from exosift._files import PathLike, list_files
 from exosift._fits import refuse_absurd_counts
-from exosift.irac.lightcurve import FITS_SUFFIXES, columns_of
+from exosift.irac.columns import headings_of
+from exosift.irac.lightcurve import FITS_SUFFIXES
 
 _LEAST_OCCUPATION = 20
 _MOST_CELLS = 25_000_000
@@ -79,11 +80,12 @@ class GainMap:
         channel = getattr(table, "meta", {}).get("channel")
         if not insist and None not in (channel, self.channel) and channel != self.channel:
             raise InputError(f"the gain map is for channel {self.channel}, not {channel}")
-        columns = columns_of(table)
+        headings = headings_of(table)
         gain = self.gain if extrapolate else self._trusted_gain
         corner, shares = 0, []
         for name, axis in ("y", self.y), ("x", self.x):
-            place = (floats(columns[name], name) - axis[0]) * ((len(axis) - 1) / np.ptp(axis))
+            per_pixel = (len(axis) - 1) / (axis[-1] - axis[0])
+            place = (floats(table[headings[name]], name) - axis[0]) * per_pixel
             place[(place < 0) | (place > len(axis) - 1)] = np.nan
             below = np.fmin(place, len(axis) - 2).astype(np.intp)
             corner = corner * len(axis) + below

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from exosift._arrays import Array, floats
-from exosift._core import irac as kernels
+from exosift._arrays import Array
+from exosift.irac.apertures import measure
 
 _SAMPLED_FRAMES = 9
 _SIP_POWERS = [(p, q) for p in range(6) for q in range(6 - p)]
@@ -83,7 +83,6 @@ def brightest_star(
 
 def central_pixel(image: Array, peak: tuple[int, int]) -> Array:
     """The `(x, y)` of the pixel that holds the centroid of the star at `peak`, if it has one."""
-    frames = floats(image[np.newaxis], "image", dtype=np.float32)
-    values = kernels.measure(frames, np.array([peak], np.float64), [1.0], 0, None, 0.0, True)[0]
-    centroid = values[[kernels.QUANTITIES.index(axis) for axis in "xy"], 0]
+    (found,) = measure(image, peak, 1.0, None)
+    centroid = np.array([found["x"], found["y"]])
     return np.floor(centroid + 0.5) if np.all(abs(centroid - peak) < 1) else np.array(peak, float)

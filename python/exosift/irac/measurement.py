@@ -4,7 +4,7 @@ import logging
 import math
 import os
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,12 +13,18 @@ from exosift._core import irac as kernels
 from exosift._errors import InputError
 from exosift._files import provenance
 from exosift._progress import progress
+from exosift.irac.apertures import checked_annulus
+from exosift.irac.columns import Columns
 from exosift.irac.flags import Flag, flag_frames
-from exosift.irac.table import FORMAT, VERSION, Photometry
+from exosift.irac.table_file import FORMAT, VERSION
 from exosift.irac.visit import Visit, checked_position
+
+if TYPE_CHECKING:
+    from exosift.irac.table import Photometry
 
 log = logging.getLogger(__name__)
 
+RADIUS = 2.25
 RADII = (2.0, 2.25, 2.5, 2.75, 3.0, 3.5, 4.0)
 
 _MOST_RADII = 64
@@ -28,14 +34,14 @@ _CENTROID_TRAVEL = 7
 
 def photometry(
     visit: Visit | Any,
-    radius: Any = 2.25,
+    radius: Any = RADIUS,
     annulus: Any = (3, 7),
     *,
     radii: Any = RADII,
     position: Any = None,
     recenter: bool = True,
     outlier_sigmas: float | None = 5.0,
-) -> Photometry:
+) -> "Photometry":
     """Measure the star's centroid, width, sky and flux in every frame.
 
     The centroid is the first moment in a 7 × 7 box. The flux is `Σ w·p − πr²·sky`, where `w` is
@@ -66,15 +72,27 @@ def photometry(
     elif position is not None:
         given = np.full((len(visit), 2), checked_position(position, visit.shape))
         visit = replace(visit, positions=given)
+    from exosift.irac.table import Photometry
+
+    table = measure_visit(visit, radius, annulus, radii, recenter, outlier_sigmas)
+    return Photometry(table, meta=table.meta, copy=False)
+
+
+def measure_visit(
+    visit: Visit,
+    radius: Any = RADIUS,
+    annulus: Any = (3, 7),
+    radii: Any = RADII,
+    recenter: bool = True,
+    outlier_sigmas: float | None = 5.0,
+) -> Columns:
+    """As `photometry`, with no table around the columns."""
     radius = _arrays.number(radius, "radius", unit="pix", positive=True)
     others = _arrays.floats(radii, "radii", ndim=1, unit="pix", finite=True)
     radii = sorted({radius, *others.tolist()})
     if len(radii) > _MOST_RADII:
         raise InputError(f"there are {len(radii)} radii; the limit is {_MOST_RADII}")
-    if annulus is not None:
-        annulus = _arrays.floats(annulus, "annulus", ndim=1, unit="pix", finite=True).tolist()
-        if len(annulus) != 2 or not 0 < annulus[0] < annulus[1]:
-            raise InputError(f"annulus must be an inner and a larger outer radius, not {annulus}")
+    annulus = annulus if annulus is None else list(checked_annulus(annulus))
     widest = max(radii + (annulus or []))
     if radii[0] <= 0 or widest > kernels.LARGEST_RADIUS:
         raise InputError(f"a radius must be above 0 and at most {kernels.LARGEST_RADIUS:g} pixels")
@@ -90,8 +108,8 @@ def photometry(
     corner = np.array([columns.start, rows.start])
     for piece in progress(pieces, "Measuring frames"):
         frames = visit.source(piece.start, piece.stop, rows, columns)
-        result = kernels.measure(frames, visit.positions[piece] - corner, *settings)
-        values[:, piece], fluxes[piece], pixels[piece] = result
+        outputs = values[:, piece], fluxes[piece], pixels[piece]
+        kernels.measure(frames, visit.positions[piece] - corner, settings, *outputs)
     measured["x"] += corner[0]
     measured["y"] += corner[1]
 
@@ -111,4 +129,4 @@ def photometry(
     known = ("target", "channel", "gain", "read_noise", "exposure_time", "frame_time")
     meta = {name: getattr(visit, name) for name in known} | apertures
     meta |= provenance(FORMAT, VERSION, visit.inputs, chosen)
-    return Photometry(table, meta=meta, copy=False)
+    return Columns(table, meta)

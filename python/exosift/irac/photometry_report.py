@@ -51,10 +51,10 @@ def plot(table: "Photometry") -> "Figure":
     return figure
 
 
-def summary(table: "Photometry") -> dict[str, Any]:
+def summary(table: Any) -> dict[str, Any]:
     """The figures that describe a table, with the names that people are shown."""
     flags = np.asarray(table["flags"])
-    facts: dict[str, Any] = {"Frames": len(table), "Usable": int(np.sum(flags == 0))}
+    facts: dict[str, Any] = {"Frames": len(flags), "Usable": int(np.sum(flags == 0))}
     for flag in Flag:
         if count := np.count_nonzero(flags & flag):
             facts[f"Flagged: {str(flag.name).lower().replace('_', ' ')}"] = int(count)

@@ -1,29 +1,18 @@
-"""The photometry table and its file."""
+"""The photometry table."""
 
-import json
-import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.table import QTable
 
 from exosift._errors import InputError
-from exosift._files import PathLike, atomic
-from exosift._fits import refuse_absurd_counts
+from exosift._files import PathLike
+from exosift.irac import table_file
 from exosift.irac.binning import bin_means
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-FORMAT, VERSION = "exosift-photometry", 1
-
-_SUFFIXES = (".fits", ".ecsv")
-_METADATA = "METADATA"
-_CARDS = (
-    *("format", "format_version", "channel", "radius", "radii", "annulus"),
-    *("gain", "read_noise", "exposure_time", "frame_time"),
-)
 
 
 class Photometry(QTable):  # type: ignore[misc]
@@ -66,68 +55,17 @@ class Photometry(QTable):  # type: ignore[misc]
         report(self, path)
 
 
-def check_table_name(path: PathLike) -> None:
-    """Refuse a name whose format cannot hold a photometry table."""
-    if Path(path).suffix.lower() not in _SUFFIXES:
-        raise InputError(f"{path}: a photometry table's name must end in .fits or .ecsv")
-
-
-def write_table(table: Any, path: PathLike) -> None:
-    """Write a photometry table atomically: as FITS, or as ECSV, which is far larger and slower."""
-    check_table_name(path)
-    table = QTable(table, copy=False)
-    with atomic(path) as draft:
-        if draft.suffix.lower() == ".ecsv":
-            table.write(draft, format="ascii.ecsv")
-            return
-        from astropy.io import fits
-
-        rows = fits.BinTableHDU(table.as_array(), name="PHOTOMETRY")
-        # Other programs read these cards; astropy takes a repeated one for a list.
-        for name in _CARDS:
-            for value in [] if table.meta.get(name) is None else np.ravel(table.meta[name]):
-                rows.header.append((name if len(name) <= 8 else f"HIERARCH {name}", value))
-        rows.header["TARGET"] = ascii(table.meta.get("target", ""))[1:-1][:68]
-        # Cards cannot hold nested settings or letters outside ASCII, so the whole record is JSON.
-        text = json.dumps(dict(table.meta), default=lambda value: np.asarray(value).tolist())
-        metadata = fits.ImageHDU(np.frombuffer(text.encode(), np.uint8), name=_METADATA)
-        fits.HDUList([fits.PrimaryHDU(), rows, metadata]).writeto(draft)
-
-
 def read_photometry(path: PathLike) -> Photometry:
     """Read a table that `write_table` wrote."""
-    check_table_name(path)
-    refuse_absurd_counts(path)
+    table_file.check_table_name(path)
+    as_text = Path(path).suffix.lower() == ".ecsv"
     try:
-        table = _read_ecsv(path) if Path(path).suffix.lower() == ".ecsv" else _read_fits(path)
+        table = table_file.read_ecsv(path) if as_text else table_file.read_fits(path)
+    except InputError:
+        raise
     except (OSError, ValueError, TypeError, KeyError, Warning) as error:
         raise InputError(f"{path} cannot be read as a photometry table: {error}") from None
-    if table.meta.get("format") != FORMAT:
+    if table.meta.get("format") != table_file.FORMAT:
         raise InputError(f"{path} is not a photometry table of exosift")
-    if (version := table.meta.get("format_version")) != VERSION:
-        raise InputError(f"{path} has format version {version}; this exosift reads {VERSION}")
-    return table
-
-
-def _read_ecsv(path: PathLike) -> Photometry:
-    table = Photometry.read(path, format="ascii.ecsv")
-    table.meta = dict(table.meta)
-    return table
-
-
-def _read_fits(path: PathLike) -> Photometry:
-    from astropy.io import fits
-
-    # astropy only warns of a truncated file.
-    with (
-        warnings.catch_warnings(action="error"),
-        Path(path).open("rb") as file,
-        fits.open(file) as hdus,
-    ):
-        meta = json.loads(hdus[_METADATA].data.tobytes())
-        rows = np.asarray(hdus["PHOTOMETRY"].data)
-        columns = {
-            name: rows[name].astype(rows[name].dtype.newbyteorder("="))
-            for name in rows.dtype.names or ()
-        }
-    return Photometry(columns, meta=meta, copy=False)
+    table_file.require_known_version(table, path)
+    return Photometry(table, meta=table.meta, copy=False)

@@ -119,12 +119,12 @@ class EclipseJob:
 
     def _table(self, model_radius: float | None) -> Any:
         from exosift import irac
-        from exosift.irac.lightcurve import are_tables
+        from exosift.irac.lightcurve import are_tables, read_columns
+        from exosift.irac.measurement import RADIUS, measure_visit
 
         if are_tables(self.inputs):
             if unused := self._target():
                 raise InputError(f"{' and '.join(unused)} can be given only for BCDs, not a table")
-            return irac.read_light_curve(self.inputs)
+            return read_columns(self.inputs)
         visit = irac.read(self.inputs, channel=self.channel, **self._target())
-        radius = self.radius or model_radius
-        return irac.photometry(visit, radius) if radius else irac.photometry(visit)
+        return measure_visit(visit, self.radius or model_radius or RADIUS)

@@ -7,6 +7,7 @@ pub mod corrections;
 mod error;
 pub mod ifs;
 pub mod irac;
+mod memory;
 pub mod workers;
 
 pub use error::{Error, Result, require};

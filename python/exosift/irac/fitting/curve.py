@@ -44,7 +44,7 @@ def binned(curve: dict[str, Array], frames: Frames, count: int) -> dict[str, Arr
     """The means of the columns in about `count` bins, none of which spans two pointings."""
     starts = frames.pointing_starts()
     length = np.sum(frames.time[np.append(starts[1:], 0) - 1] - frames.time[starts])
-    bins = Bins.in_time(frames.time, starts, length / count)
+    bins = Bins.in_time(frames.time, starts, length / min(count, len(frames)))
     means = {name: bins.mean(values) for name, values in curve.items()}
     means["flux_err"] /= np.sqrt(bins.counts)
     # A bin that a gap has nearly emptied would look like an outlier.

@@ -4,8 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exosift._arrays import Array
 from exosift._report import new_figure
-from exosift.irac.fitting.alternatives import leaders
+from exosift.irac.fitting import curve
+from exosift.irac.fitting.alternatives import Leader, leaders
+from exosift.irac.fitting.frames import Frames
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,23 +21,29 @@ _LONGEST_GAP = 3
 """Hours; the plot closes longer ones."""
 
 
-def plot(fit: "Fit") -> "Figure":
+def plot(
+    fit: "Fit", light_curve: dict[str, Array], frames: Frames, alternatives: dict[str, Array]
+) -> "Figure":
     """Time series on the left; on the right, the noise and how much the choices matter."""
     figure = new_figure(11, 8.5)
     left = figure.add_gridspec(
         4, 1, left=0.075, right=0.58, top=0.96, bottom=0.06, hspace=0.1, height_ratios=[3, 4, 2, 2]
     )
     right = figure.add_gridspec(2, 1, left=0.75, right=0.985, top=0.96, bottom=0.06, hspace=0.2)
-    _series([figure.add_subplot(left[row]) for row in range(4)], fit)
-    _noise(figure.add_subplot(right[0]), fit)
-    _alternatives(figure.add_subplot(right[1]), fit)
+    _series([figure.add_subplot(left[row]) for row in range(4)], fit, light_curve, frames)
+    _noise(
+        figure.add_subplot(right[0]),
+        fit,
+        curve.rms_by_bin_size(light_curve["residual"], frames.cadence),
+    )
+    _alternatives(figure.add_subplot(right[1]), fit, leaders(alternatives))
     return figure
 
 
-def _series(axes: list[Any], fit: "Fit") -> None:
+def _series(axes: list[Any], fit: "Fit", light_curve: dict[str, Array], frames: Frames) -> None:
     raw, corrected, residuals, centroids = axes
-    binned = fit.binned(300 if "phase_amplitude" in fit.parameters else 120).as_array()
-    fine = fit.binned(1000).as_array()
+    binned = curve.binned(light_curve, frames, 300 if "phase_amplitude" in fit.parameters else 120)
+    fine = curve.binned(light_curve, frames, 1000)
     start = fine["time"][0]
     steps = np.diff(24 * fine["time"], prepend=24 * start)
     closed = np.where(steps > _LONGEST_GAP, 1, steps).cumsum()
@@ -73,12 +82,9 @@ def _series(axes: list[Any], fit: "Fit") -> None:
         panel.tick_params(labelbottom=panel is centroids)
 
 
-def _noise(panel: Any, fit: "Fit") -> None:
-    table = fit.rms_by_bin_size()
-    seconds = np.asarray(table["seconds"])
-    rms, error, white = (
-        1e6 * np.asarray(table[name]) + 1e-6 for name in ("rms", "rms_error", "white")
-    )
+def _noise(panel: Any, fit: "Fit", table: dict[str, Array]) -> None:
+    seconds = table["seconds"]
+    rms, error, white = (1e6 * table[name] + 1e-6 for name in ("rms", "rms_error", "white"))
     panel.fill_between(seconds, rms - error, rms + error, color=_DATA, alpha=0.25, lw=0)
     panel.plot(seconds, rms, c=_DATA, label="residuals ± 1σ")
     panel.plot(seconds, white, c=_MODEL, lw=1, label="if white")
@@ -92,8 +98,8 @@ def _noise(panel: Any, fit: "Fit") -> None:
     panel.legend(frameon=False, loc="lower left")
 
 
-def _alternatives(panel: Any, fit: "Fit") -> None:
-    _, labels, *figures = zip(*leaders(fit.alternatives), strict=True)
+def _alternatives(panel: Any, fit: "Fit", leading: list[Leader]) -> None:
+    _, labels, *figures = zip(*leading, strict=True)
     depths, errors, weights = np.array(figures) * [[1e6], [1e6], [1]]
     kind = "depth" if "depth" in fit.parameters else "transit_depth"
     centre, error = 1e6 * np.array(fit.parameters[kind])

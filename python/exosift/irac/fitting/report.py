@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
+from exosift._arrays import Array
 from exosift._files import PathLike
 from exosift._report import Report
 from exosift.irac.fitting.alternatives import leaders
@@ -38,7 +39,7 @@ def findings(fit: "Fit") -> dict[str, str]:
     return lines
 
 
-def report(fit: "Fit", path: PathLike) -> None:
+def report(fit: "Fit", alternatives: dict[str, Array], path: PathLike) -> None:
     """Write the page."""
     page = Report(f"{fit.target or 'Light curve'}: {fit.headline().split(', ')[0]}")
     page.facts(findings(fit))
@@ -47,14 +48,14 @@ def report(fit: "Fit", path: PathLike) -> None:
     page.figure(fit.plot(), "Light curves, centroids, noise against bin size, and alternatives")
     page.heading("How much the choices matter")
     page.paragraph(
-        f"The result averages {len(fit.alternatives)} alternatives by weight. Each row gives the "
-        "depth of the likeliest one with that choice, and the weight of all that have it."
+        f"The result averages {len(alternatives['weight'])} alternatives by weight. Each row "
+        "gives the depth of the likeliest one with that choice, and the weight of all that have it."
     )
     page.table(
         ["Choice", "Alternative", "Depth (ppm)", "Weight"],
         (
             [choice, label, f"{1e6 * depth:.0f} ± {1e6 * error:.0f}", f"{weight:.1%}"]
-            for choice, label, depth, error, weight in leaders(fit.alternatives)
+            for choice, label, depth, error, weight in leaders(alternatives)
         ),
     )
     if others := [(n, *pair) for n, pair in fit.parameters.items() if n not in QUANTITIES]:

@@ -11,7 +11,7 @@ import numpy as np
 from exosift._arrays import Array, whole_number
 from exosift._errors import InputError
 from exosift._files import PathLike, write_text
-from exosift._tables import write_numbers
+from exosift._tables import write_plain_ecsv
 from exosift.irac.fitting import alternatives, curve
 from exosift.irac.fitting.quantities import QUANTITIES, derive, estimates
 from exosift.irac.fitting.solve import Solution
@@ -139,8 +139,11 @@ class Fit:
         `depth` is the eclipse's, or the transit's if there is no eclipse. `calibrated` says whether
         a model's gain was divided out first. The column `weight` sums to 1.
         """
-        solution = self._solution
-        return self._table(alternatives.tabulate(solution.mixture, solution.frames.apertures))
+        return self._table(self._alternatives)
+
+    @cached_property
+    def _alternatives(self) -> dict[str, Array]:
+        return alternatives.tabulate(self._solution.mixture, self._solution.frames.apertures)
 
     @cached_property
     def _curve(self) -> dict[str, Array]:
@@ -159,8 +162,7 @@ class Fit:
         """`light_curve`, averaged in about `count` bins of time."""
         if not count >= 1:
             raise InputError(f"count must be at least 1, not {count!r}")
-        frames = self._solution.frames
-        return self._table(curve.binned(self._curve, frames, min(count, len(frames))))
+        return self._table(curve.binned(self._curve, self._solution.frames, count))
 
     @property
     def residual_rms(self) -> float:
@@ -212,21 +214,19 @@ class Fit:
         """The raw and corrected light curves, residuals, centroids, noise and alternatives."""
         from exosift.irac.fitting.plots import plot
 
-        return plot(self)
+        return plot(self, self._curve, self._solution.frames, self._alternatives)
 
     def report(self, path: PathLike) -> None:
         """Write a self-contained HTML page."""
         from exosift.irac.fitting.report import report
 
-        report(self, path)
+        report(self, self._alternatives, path)
 
     def save(self, folder: PathLike) -> None:
         """Write `lightcurve.ecsv`, `alternatives.ecsv`, `report.html` and, last, `fit.json`."""
-        from exosift.irac.table import write_table
-
         folder = Path(folder)
-        write_numbers(self.light_curve, folder / "lightcurve.ecsv")
-        write_table(self.alternatives, folder / "alternatives.ecsv")
+        write_plain_ecsv(self._curve, folder / "lightcurve.ecsv", self.provenance)
+        write_plain_ecsv(self._alternatives, folder / "alternatives.ecsv", self.provenance)
         self.report(folder / "report.html")
         parameters = {
             name: {"value": _stored(value), "error": _stored(error)}

@@ -12,6 +12,7 @@ from exosift._arrays import Array, floats, number, require_one_of, whole_number
 from exosift._blas import single_blas_thread
 from exosift._errors import InputError
 from exosift._files import provenance
+from exosift.irac.columns import columns_of
 from exosift.irac.dates import days
 from exosift.irac.fitting import frames as selection
 from exosift.irac.fitting.baselines import BASELINES
@@ -20,7 +21,7 @@ from exosift.irac.fitting.frames import MINUTE, Aperture, Frames
 from exosift.irac.fitting.quantities import WAVELENGTHS
 from exosift.irac.fitting.result import FORMAT, VERSION, Fit
 from exosift.irac.fitting.solve import Settings, Solution, solve
-from exosift.irac.lightcurve import columns_of, read_light_curve
+from exosift.irac.lightcurve import read_columns
 from exosift.irac.planet import Planet
 from exosift.irac.signal import DAY
 
@@ -87,7 +88,7 @@ def fit(
         method, model = "model", method
     _check(planet, method, baseline, event, model, extrapolate or insist)
     if isinstance(table, str | os.PathLike):
-        table = read_light_curve(table)
+        table = read_columns(table)
     meta = dict(getattr(table, "meta", None) or {})
     if None not in (channel, meta.get("channel")) and channel != meta["channel"]:
         raise InputError(f"channel is {channel}, but the table is of channel {meta['channel']}")

@@ -9,9 +9,10 @@ import numpy as np
 
 from exosift._arrays import Array, floats, plain
 from exosift._errors import InputError
+from exosift.irac.columns import headings_of
 from exosift.irac.dates import days
 from exosift.irac.instrument import SUBARRAY, SUBARRAY_CORNER
-from exosift.irac.lightcurve import match_columns, read_light_curve
+from exosift.irac.lightcurve import read_columns
 
 _GAP_BETWEEN_OBSERVATIONS = 1 / 24
 _AXES = {"x": 0, "y": 1, "stamp_x": 0, "stamp_y": 1}
@@ -22,13 +23,8 @@ class Table:
 
     def __init__(self, table: Any) -> None:
         if isinstance(table, str | os.PathLike):
-            table = read_light_curve(table)
-        names = getattr(getattr(table, "dtype", None), "names", None)
-        if names is None and not hasattr(table, "keys"):
-            raise InputError(f"a table must have named columns, but it is a {type(table).__name__}")
-        headings = list(names or table.keys())
-        self._table = table
-        self._headings = {name: name for name in headings} | match_columns(headings, "the table")
+            table = read_columns(table)
+        self._table, self._headings = table, headings_of(table)
         self.meta = {str(k).lower(): v for k, v in getattr(table, "meta", {}).items()}
         self.time = days(self.stored("time"), "time")
         if self.time.ndim != 1:

@@ -6,7 +6,8 @@ use exosift_core::irac::fits::{self, Part, Value, Window};
 use exosift_core::irac::{coadd, inject, photometry, render, series, trees};
 use numpy::{
     Element, IntoPyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1,
-    PyReadonlyArray2, PyReadonlyArray3, PyUntypedArrayMethods,
+    PyReadonlyArray2, PyReadonlyArray3, PyReadonlyArrayDyn, PyReadwriteArray2, PyReadwriteArray3,
+    PyUntypedArrayMethods, ndarray::Array2,
 };
 use pyo3::prelude::*;
 
@@ -92,19 +93,20 @@ fn read_frames(
     })
 }
 
-/// The `(quantity, frame)` values, the `(frame, radius)` fluxes and the `(frame, y, x)` stamps.
+/// Fills the `(quantity, frame)` values, the `(frame, radius)` fluxes and the `(frame, y, x)` stamps.
+///
+/// `settings` are the radii, the main one's index, the annulus, the read noise and `recenter`.
 #[pyfunction]
-fn measure<'py>(
-    frames: PyReadonlyArray3<'py, f32>,
+fn measure(
+    frames: PyReadonlyArray3<f32>,
     positions: PyReadonlyArray2<f64>,
-    radii: Vec<f64>,
-    main: usize,
-    annulus: Option<[f64; 2]>,
-    read_noise: f64,
-    recenter: bool,
-) -> PyResult<(Matrix<'py>, Matrix<'py>, Frames<'py>)> {
-    let py = frames.py();
-    let (frames, positions) = (frames.as_array(), rows(&positions)?);
+    settings: (Vec<f64>, usize, Option<[f64; 2]>, f64, bool),
+    mut values: PyReadwriteArray2<f64>,
+    mut fluxes: PyReadwriteArray2<f64>,
+    mut stamps: PyReadwriteArray3<f32>,
+) -> PyResult<()> {
+    let (py, frames, positions) = (frames.py(), frames.as_array(), rows(&positions)?);
+    let (radii, main, annulus, read_noise, recenter) = settings;
     let settings = photometry::Settings {
         radii,
         main,
@@ -112,21 +114,47 @@ fn measure<'py>(
         read_noise,
         recenter,
     };
-    let result = run(py, |workers| {
-        photometry::measure(workers, frames, positions, &settings)
+    let result = photometry::Measurements {
+        values: values.as_array_mut(),
+        fluxes: fluxes.as_slice_mut()?,
+        stamps: stamps.as_slice_mut()?,
+    };
+    run(py, |workers| {
+        photometry::measure(workers, frames, positions, &settings, result)
+    })
+}
+
+/// The `(frame, quantity)` values for one aperture. `positions` may be one for all frames.
+#[pyfunction]
+fn measure_records<'py>(
+    frames: PyReadonlyArray3<'py, f32>,
+    positions: PyReadonlyArrayDyn<f64>,
+    radius: f64,
+    annulus: Option<[f64; 2]>,
+    read_noise: f64,
+    recenter: bool,
+) -> PyResult<Matrix<'py>> {
+    let (py, count, frames) = (frames.py(), frames.shape()[0], frames.as_array());
+    let positions = elements(&positions)?.as_chunks().0.iter().cycle();
+    let positions: Vec<_> = positions.take(count).copied().collect();
+    let (radii, main) = (vec![radius], 0);
+    let settings = photometry::Settings {
+        radii,
+        main,
+        annulus,
+        read_noise,
+        recenter,
+    };
+    let mut records = Array2::zeros((count, photometry::QUANTITIES.len()));
+    let result = photometry::Measurements {
+        values: records.view_mut().reversed_axes(),
+        fluxes: &mut vec![0.0; count],
+        stamps: &mut vec![0.0; count * photometry::STAMP.pow(2)],
+    };
+    run(py, |workers| {
+        photometry::measure(workers, frames, &positions, &settings, result)
     })?;
-    let (count, side) = (positions.len(), photometry::STAMP);
-    Ok((
-        result.values.into_pyarray(py),
-        result
-            .fluxes
-            .into_pyarray(py)
-            .reshape([count, settings.radii.len()])?,
-        result
-            .stamps
-            .into_pyarray(py)
-            .reshape([count, side, side])?,
-    ))
+    Ok(records.into_pyarray(py))
 }
 
 /// Fills `out` with `frames`, their light above the background times `factors`.
@@ -212,6 +240,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(sum_frames, module)?)?;
     module.add_function(wrap_pyfunction!(sum_trees, module)?)?;
     module.add_function(wrap_pyfunction!(measure, module)?)?;
+    module.add_function(wrap_pyfunction!(measure_records, module)?)?;
     module.add_function(wrap_pyfunction!(scale_light, module)?)?;
     module.add_function(wrap_pyfunction!(running_median, module)?)?;
     module.add_function(wrap_pyfunction!(render_frames, module)?)

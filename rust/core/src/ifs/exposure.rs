@@ -122,7 +122,7 @@ impl<'a> Exposure<'a> {
         if self.planes_are_contiguous() {
             let size = self.encoding.size();
             let start = self.offset(channel, 0, 0) + pixels.start * size;
-            super::tiles::prefetch(self.bytes[start..].as_ptr(), pixels.len() * size + 63);
+            crate::memory::prefetch(self.bytes[start..].as_ptr(), pixels.len() * size + 63);
         }
     }
 

@@ -7,7 +7,7 @@ use super::sample::Sample;
 
 const BOX_REACH: isize = 3;
 const RING_START: isize = 6;
-const RING_REACH: isize = 12;
+pub const RING_REACH: isize = 12;
 const FWHM_PER_SIGMA: f64 = 2.354_820_045_030_949;
 
 /// Where a star is, and how wide. Pairs are `[x, y]`.

@@ -2,6 +2,8 @@
 
 use fearless_simd::{f32x16, mask32x16, prelude::*};
 
+use crate::memory::prefetch;
+
 pub const LANES: usize = 16;
 
 /// The vector `0, 1, 2, …`.
@@ -41,6 +43,17 @@ impl Frame<'_> {
         let columns = lane_numbers(simd) + x as f32;
         let inside = columns.simd_ge(0.0) & columns.simd_lt(self.width as f32);
         (values, inside & values.is_finite())
+    }
+
+    /// Hints that the pixels within `reach` of a position will be read soon.
+    pub fn prefetch_around(&self, [x, y]: [f64; 2], reach: isize) {
+        for row in (y as isize - reach).max(0)..(y as isize + reach + 2).min(self.height) {
+            let first = self
+                .pixels
+                .as_ptr()
+                .wrapping_offset(row * self.width + x as isize - reach);
+            prefetch(first.cast(), 8 * reach as usize + 64);
+        }
     }
 
     #[cold]

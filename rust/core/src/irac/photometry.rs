@@ -3,9 +3,9 @@
 use std::f64::consts::PI;
 
 use fearless_simd::{Level, dispatch, f32x16, f64x8, prelude::*};
-use ndarray::{Array2, ArrayView3, ArrayViewMut1, Axis, s};
+use ndarray::{ArrayView3, ArrayViewMut1, ArrayViewMut2, Axis};
 
-use super::centroid::Centroid;
+use super::centroid::{Centroid, RING_REACH};
 use super::frame::{Frame, LANES, lane_numbers};
 use super::sample::Sample;
 use crate::aperture::Circle;
@@ -50,14 +50,14 @@ pub struct Settings {
     pub recenter: bool,
 }
 
-/// What was measured. Whatever could not be is NaN.
-pub struct Measurements {
+/// Where the results go. Whatever cannot be measured is NaN.
+pub struct Measurements<'a> {
     /// `(quantity, frame)`.
-    pub values: Array2<f64>,
+    pub values: ArrayViewMut2<'a, f64>,
     /// `(frame, radius)`.
-    pub fluxes: Vec<f64>,
+    pub fluxes: &'a mut [f64],
     /// `(frame, y, x)`: the pixels around the given position, less the sky.
-    pub stamps: Vec<f32>,
+    pub stamps: &'a mut [f32],
 }
 
 #[derive(Clone, Copy)]
@@ -123,7 +123,8 @@ fn aperture_sum<S: Simd>(simd: S, frame: Frame, circle: &Circle) -> f64 {
     let zero = f64x8::splat(simd, 0.0);
     let mut sum = zero;
     for (y, weights) in (bottom..).zip(circle.rows()) {
-        for (block, weights) in weights.as_chunks::<8>().0.iter().enumerate() {
+        let blocks = &weights.as_chunks::<8>().0[..circle.size().div_ceil(8)];
+        for (block, weights) in blocks.iter().enumerate() {
             let (pixels, finite) = frame.run(simd, left + 8 * block as isize, y);
             let pixels = finite
                 .select(pixels, f32x16::splat(simd, f32::NAN))
@@ -217,7 +218,8 @@ pub fn measure(
     frames: ArrayView3<f32>,
     positions: &[[f64; 2]],
     settings: &Settings,
-) -> Result<Measurements> {
+    mut result: Measurements,
+) -> Result<()> {
     let (count, height, width) = frames.dim();
     let pixels = (frames.to_slice()).ok_or(Error::Input("frames must be in C order".into()))?;
     let mut radii = settings
@@ -230,17 +232,23 @@ pub fn measure(
             .as_flattened()
             .iter()
             .all(|value| value.abs() < 1e6),
-        "a position is far off the frames",
+        "a position is not finite, or is far off the frames",
     )?;
-    require(
-        settings.main < settings.radii.len() && radii.all(|&r| r > 0.0 && r <= LARGEST_RADIUS),
-        &format!("a radius must be above 0 and at most {LARGEST_RADIUS} pixels"),
-    )?;
+    if !(settings.main < settings.radii.len() && radii.all(|&r| r > 0.0 && r <= LARGEST_RADIUS)) {
+        let limits = format!("a radius must be above 0 and at most {LARGEST_RADIUS} pixels");
+        return Err(Error::Input(limits));
+    }
     let apertures = settings.radii.len();
-    let mut result = Measurements {
-        values: Array2::zeros((QUANTITIES.len(), count)),
-        fluxes: vec![0.0; count * apertures],
-        stamps: vec![0.0; count * STAMP * STAMP],
+    require(
+        result.values.dim() == (QUANTITIES.len(), count)
+            && result.fluxes.len() == count * apertures
+            && result.stamps.len() == count * STAMP * STAMP,
+        "the results do not match the frames",
+    )?;
+    let frame = |index: usize| Frame {
+        pixels: &pixels[index * height * width..][..height * width],
+        width: width as isize,
+        height: height as isize,
     };
     let items = (result.values.axis_chunks_iter_mut(Axis(1), FRAMES_PER_ITEM))
         .zip(result.fluxes.chunks_mut(FRAMES_PER_ITEM * apertures))
@@ -260,17 +268,14 @@ pub fn measure(
                 .zip(stamps.chunks_mut(STAMP * STAMP));
             for (offset, (fluxes, stamp)) in outputs.enumerate() {
                 let index = item * FRAMES_PER_ITEM + offset;
-                let frame = Frame {
-                    pixels: &pixels[index * height * width..][..height * width],
-                    width: width as isize,
-                    height: height as isize,
-                };
-                let values = values.slice_mut(s![.., offset]);
+                if let Some(&next) = positions.get(index + 1) {
+                    frame(index + 1).prefetch_around(next, RING_REACH);
+                }
+                let (frame, values) = (frame(index), values.column_mut(offset));
                 dispatch!(Level::new(), simd => {
                     photometer.measure(simd, frame, positions[index], values, fluxes, stamp)
                 });
             }
         },
-    )?;
-    Ok(result)
+    )
 }
