@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from exosift._core import column_medians
 from exosift._errors import InputError
 
 Array = NDArray[Any]
@@ -114,6 +115,11 @@ def pair(value: Any, name: str, meaning: str) -> tuple[float, float]:
 def position(value: Any, name: str) -> tuple[float, float]:
     """`value` as a finite `(x, y)` in pixels."""
     return pair(value, name, "one (x, y) pair")
+
+
+def median_frame(frames: Array) -> Array:
+    """The float32 median along the first axis, leaving out what is not finite."""
+    return column_medians(floats(frames, "frames", dtype=np.float32)).reshape(frames.shape[1:])
 
 
 def robust_std(values: Array, axis: int | None = None) -> Any:

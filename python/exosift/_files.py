@@ -16,26 +16,31 @@ Paths = PathLike | Iterable[PathLike]
 
 def list_files(paths: Paths, suffixes: tuple[str, ...]) -> list[Path]:
     """Each named file, and each file below a named folder that ends in one of `suffixes`, once."""
-    found: dict[str, Path] = {}
+    found: dict[str, str] = {}
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if path.is_dir():
-            inside = sorted(
-                Path(folder, name)
-                for folder, _, names in os.walk(path)
-                for name in names
-                if name.lower().endswith(suffixes) and not name.startswith(".")
-            )
+            inside = sorted(_files_below(path, suffixes), key=lambda pair: pair[1].split(os.sep))  # noqa: PTH206
             if not inside:
                 raise InputError(f"{path} holds no file that ends in {' or '.join(suffixes)}")
         elif path.is_file():
-            inside = [path]
+            inside = [(os.path.realpath(path), str(path))]
         else:
             raise InputError(f"{path}: no such file or folder")
-        for file in inside:
-            found.setdefault(os.path.realpath(file), file)
+        for real, file in inside:
+            found.setdefault(real, file)
     if not found:
         raise InputError("no files were given")
-    return list(found.values())
+    return list(map(Path, found.values()))
+
+
+def _files_below(top: Path, suffixes: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """The real and the given path of each. As text, since a visit may have 50,000 files."""
+    for folder, _, names in os.walk(top):
+        real, given = (os.path.join(one, "") for one in (os.path.realpath(folder), folder))  # noqa: PTH118
+        for name in names:
+            if name.lower().endswith(suffixes) and not name.startswith("."):
+                linked = os.path.islink(given + name)  # noqa: PTH114
+                yield os.path.realpath(given + name) if linked else real + name, given + name
 
 
 @contextmanager

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from exosift import InputError, ifs
+from exosift._arrays import median_frame
 from exosift._core import ifs as kernels
-from exosift.ifs.maps import median_frame
 from hypothesis import given
 from hypothesis import strategies as st
 from photutils.aperture import CircularAperture

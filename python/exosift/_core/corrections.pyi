@@ -5,8 +5,8 @@ __all__ = ["format_rows", "parse_rows", "whiten"]
 
 def format_rows(numbers: NDArray[np.float64]) -> bytes: ...
 def parse_rows(
-    text: str, delimiter: int, width: int
-) -> tuple[NDArray[np.float64], list[tuple[int, str]]]: ...
+    text: NDArray[np.uint8], delimiter: int, width: int, spared: int
+) -> tuple[NDArray[np.float64], list[int], bytes]: ...
 def whiten(
     times: NDArray[np.float64],
     white: NDArray[np.float64],

@@ -9,7 +9,6 @@ __all__ = [
     "Residuals",
     "add_source",
     "aperture",
-    "column_medians",
     "correlate",
     "count_blobs",
     "decode",
@@ -51,7 +50,6 @@ class Residuals:
 
 def add_source(cube: _Array, images: _Array, places: _Array, spectra: _Array) -> None: ...
 def aperture(x: float, y: float, radius: float, shape: tuple[int, int]) -> _Aperture: ...
-def column_medians(values: _Array) -> _Array: ...
 def correlate(
     cubes: Sequence[_Array],
     channels: _Array,

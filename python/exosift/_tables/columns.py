@@ -19,8 +19,18 @@ from exosift._tables.layout import (
     is_number,
     last_rows_shape,
 )
-from exosift._tables.text import MAYBE_THOUSANDS, MISSING, heading_key, read_text, split
+from exosift._tables.text import (
+    MAYBE_THOUSANDS,
+    MISSING,
+    Bytes,
+    decode,
+    heading_key,
+    read_bytes,
+    split,
+)
 
+_TAIL = 1 << 13
+"""The bytes at a file's end that show its layout."""
 _PLAIN_NUMBER = str.maketrans({"D": "e", "d": "e", "−": "-", ",": ".", "\xa0": "", "\u202f": ""})
 
 
@@ -79,14 +89,23 @@ class TextTable:
         values = self._numbers[index]
         for line, cell in cells.items():
             try:
-                missing = cell.casefold() in MISSING
-                values[line] = np.nan if missing else float(cell.translate(_PLAIN_NUMBER))
+                values[line] = float(cell)
             except ValueError:
-                raise self._bad_cell(line, cell, "is not a number") from None
-        # Rows with nothing between them need no copy.
-        first = next(iter(cells))
+                values[line] = self._unusual_number(line, cell)
+        return values[self._rows]
+
+    def _unusual_number(self, line: int, cell: str) -> float:
+        try:
+            return np.nan if cell.casefold() in MISSING else float(cell.translate(_PLAIN_NUMBER))
+        except ValueError:
+            raise self._bad_cell(line, cell, "is not a number") from None
+
+    @cached_property
+    def _rows(self) -> slice | Array:
+        """Rows with nothing between them need no copy."""
+        first = next(iter(self._cells))
         together = slice(first, first + len(self))
-        return values[together if self._is_row[together].all() else self._is_row]
+        return together if self._is_row[together].all() else self._is_row
 
     @cached_property
     def _cells(self) -> dict[int, list[str]]:
@@ -112,37 +131,36 @@ class TextTable:
 
 def read_text_table(path: PathLike) -> TextTable:
     """Read numbers that commas, semicolons, tabs or spaces part. Headings are optional."""
-    text = read_text(path)
+    content = read_bytes(path)
     try:
-        if not (shape := last_rows_shape(text)):
+        tail = content[-_TAIL:].splitlines()[1:] if len(content) > _TAIL else []
+        shape = last_rows_shape(decode(path, b"\n".join(tail)))
+        if not (shape := shape or last_rows_shape(decode(path, content))):
             raise InputError(f"{path} holds no rows of numbers")
-        lines, is_row, numbers = _parse_plain_rows(path, text, *shape)
+        lines, numbers = _parse_plain_rows(path, content, *shape)
         layout = find_layout(path, lines, *shape)
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}") from None
+    is_row = np.ones(numbers.shape[1], bool)
+    is_row[list(lines)] = False
     is_row[list(layout.rows)] = True
     return TextTable(path, layout, is_row, numbers)
 
 
 def _parse_plain_rows(
-    path: PathLike, text: str, delimiter: str, width: int
-) -> tuple[dict[int, str], Array, Array]:
-    """The lines that are left, whether each line is done, and the numbers of those that are.
+    path: PathLike, content: Bytes, delimiter: str, width: int
+) -> tuple[dict[int, str], Array]:
+    """The lines that are left, by index, and the numbers of the others.
 
     The first rows are left too, to find the headings by.
     """
+    # With no point anywhere, a lone comma may be a decimal mark.
+    doubtful = (delimiter, width) == (",", 2) and content.find(b".") < 0
+    spared = len(content) if doubtful else SAMPLE_LINES
     try:
-        numbers, others = parse_rows(text, ord(delimiter), width)
+        numbers, indices, text = parse_rows(
+            np.frombuffer(content, np.uint8), ord(delimiter), width, spared
+        )
     except InputError as error:
         raise InputError(f"{path} is not a table: {error}") from None
-    done = np.ones(numbers.shape[1], bool)
-    done[[line for line, _ in others]] = False
-    first = np.flatnonzero(done[: len(others) + SAMPLE_LINES + 1])
-    # With no point anywhere, a lone comma may be a decimal mark.
-    if len(first) <= SAMPLE_LINES or ((delimiter, width) == (",", 2) and "." not in text):
-        return dict(enumerate(text.split("\n"))), np.zeros_like(done), numbers
-    end = 0
-    for _ in range(first[SAMPLE_LINES]):
-        end = text.index("\n", end) + 1
-    done[: first[SAMPLE_LINES]] = False
-    return dict(enumerate(text[: end - 1].split("\n"))) | dict(others), done, numbers
+    return dict(zip(indices, decode(path, text).split("\n"), strict=False)), numbers

@@ -17,11 +17,10 @@ from exosift._tables.text import (
 )
 
 SAMPLE_LINES = 20
-_TAIL = 1 << 13
-"""The characters at a file's end that show its layout."""
 COMMA_NUMBER = re.compile(r"[-+−]?\d+(,\d+)?([eEdD][-+]?\d+)?")
 
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,\xa0\u202f]*|[.,]\d+)([eEdD][-+]?\d+)?|[-+]?(?i:nan|inf\w*)")
+_WORD = re.compile(r'[^\s,;"]+')
 _TRAILING_COMMENT = re.compile(r"(?<=[\d.])\s+#\s.*")
 _UNIT = re.compile(
     r"[(\[].*|-*|d|days?|s|deg(rees?)?|rad|px|pix(els?)?|[nuµμ]m|microns?|a|å|angstroms?"
@@ -49,17 +48,17 @@ def last_rows_shape(text: str) -> tuple[str, int] | None:
     """The delimiter and width of the last rows of numbers, where no title can mislead."""
 
     def has_numbers(line: str) -> bool:
-        words = re.findall(r'[^\s,;"]+', line)
-        return 2 * sum(map(is_number, words)) >= len(words) > 0 and not is_comment(line)
+        words = _WORD.findall(line)
+        others = list(map(_NUMBER.fullmatch, words)).count(None)
+        return bool(words) and 2 * others <= len(words) and not is_comment(line)
 
-    for tail in (text[-_TAIL:].split("\n")[1:], None):
-        lines = (_without_remark(line) for line in reversed(tail or text.split("\n")))
-        if sample := list(islice(filter(has_numbers, lines), SAMPLE_LINES)):
-            sample = sample[: (len(sample) + 1) // 2]
-            delimiter = _choose_delimiter(sample)
-            widths = Counter(len(split(line, delimiter)) for line in reversed(sample))
-            return delimiter, widths.most_common(1)[0][0]
-    return None
+    lines = map(_without_remark, reversed(text.split("\n")))
+    if not (sample := list(islice(filter(has_numbers, lines), SAMPLE_LINES))):
+        return None
+    sample = sample[: (len(sample) + 1) // 2]
+    delimiter = _choose_delimiter(sample)
+    widths = Counter(len(split(line, delimiter)) for line in reversed(sample))
+    return delimiter, widths.most_common(1)[0][0]
 
 
 def find_layout(path: PathLike, lines: dict[int, str], delimiter: str, width: int) -> Layout:

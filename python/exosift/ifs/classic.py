@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import Array, median_frame
 from exosift._blas import single_blas_thread
 from exosift._errors import InputError
 from exosift._progress import progress
@@ -14,7 +14,7 @@ from exosift.ifs.bad_pixels import repaired_if_needed
 from exosift.ifs.correlation import HighPass, cross_correlate, filtered_template, folded_weights
 from exosift.ifs.detector import Detector
 from exosift.ifs.injection import Injector
-from exosift.ifs.maps import best_stcm, median_frame, snr_map
+from exosift.ifs.maps import best_stcm, snr_map
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import derotate
 from exosift.ifs.starlight import all_star_spectra, no_starlight

@@ -10,13 +10,6 @@ from exosift._errors import InputError
 from exosift.ifs.rotation import derotate, distances, frame_center
 
 
-def median_frame(frames: Array) -> Array:
-    """The float32 median along the first axis, leaving out NaN."""
-    return kernels.column_medians(floats(frames, "frames", dtype=np.float32)).reshape(
-        frames.shape[1:]
-    )
-
-
 def _moments(cube: Any, name: str, ndim: int) -> Array:
     """Mean over standard deviation, mean and count, along the first axis."""
     array = single_or_double(cube, name, ndim)

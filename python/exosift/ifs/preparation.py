@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import Array, median_frame
 from exosift._errors import InputError
 from exosift._progress import progress
 from exosift.ifs import star_finding
 from exosift.ifs.bad_pixels import BadPixels
 from exosift.ifs.correlation import HighPass
 from exosift.ifs.exposures import Exposures
-from exosift.ifs.maps import median_frame
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import frame_center, move
 from exosift.ifs.starlight import star_spectra

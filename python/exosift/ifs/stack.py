@@ -4,13 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from exosift._arrays import Array, robust_std
+from exosift._arrays import Array, median_frame, robust_std
 from exosift._blas import single_blas_thread, tall_product
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift.ifs import peaks
 from exosift.ifs.accumulation import Sums
-from exosift.ifs.maps import median_frame
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import distances, frame_center, move
 from exosift.ifs.starlight import StarlightFitter

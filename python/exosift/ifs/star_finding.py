@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exosift._arrays import FWHM_PER_SIGMA, Array
+from exosift._arrays import FWHM_PER_SIGMA, Array, median_frame
 from exosift.ifs.exposures import Exposures
-from exosift.ifs.maps import median_frame
 
 
 class Star(NamedTuple):

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from exosift._arrays import FWHM_PER_SIGMA, SECOND_RADIATION_CONSTANT, Array
+from exosift._arrays import FWHM_PER_SIGMA, SECOND_RADIATION_CONSTANT, Array, median_frame
 from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift._progress import progress
 from exosift.ifs import hydrogen
-from exosift.ifs.maps import median_frame
 from exosift.ifs.observation import Observation
 from exosift.ifs.rotation import distances, frame_center, move
 from exosift.ifs.template import Template

@@ -20,6 +20,7 @@ _REQUIRED = [*_POSITIVE, "ET_OBS", "UTCS_OBS"]
 _OPTIONAL = ["AORKEY", "RONOISE", "AINTBEG", "ATIMEEND", "AFPAT2B", "AFPAT2E", "RA_REF", "DEC_REF"]
 _NUMBERS = [*_REQUIRED, *_OPTIONAL, *WCS_KEYWORDS]
 _TEXTS = ["OBJECT", "BUNIT"]
+_UNITS = ("mjy/sr", "mjysr-1", "")
 _LARGEST_SIDE = 1024
 _LARGEST_VALUE = 1e15
 
@@ -43,11 +44,13 @@ class Files:
         return len(self["path"])
 
     def select(self, which: Array) -> "Files":
+        if which.dtype == bool and which.all():
+            return self
         return Files({name: values[which] for name, values in self.columns.items()})
 
     def refuse(self, wrong: Array, cause: str) -> None:
         """Refuse the first file that is `wrong`, if any is."""
-        if wrong.any():
+        if np.count_nonzero(wrong):
             raise InputError(f"{self['path'][np.argmax(wrong)]}: {cause}")
 
 
@@ -59,6 +62,7 @@ def find_bcds(paths: Paths) -> Files:
     numbers, texts = kernels.read_headers(names, _NUMBERS, _TEXTS)
     columns = dict(zip(["frames", "rows", "columns", *_NUMBERS], numbers.T, strict=True))
     columns |= dict(zip(_TEXTS, np.array(texts).T, strict=True))
+    columns["largest"] = np.fmax.reduce(np.abs(numbers), axis=1)
     files = Files(columns | {"path": np.array(names, dtype=object)})
 
     foreign = np.isnan(files["CHNLNUM"]) | (files["frames"] == 0)
@@ -73,13 +77,14 @@ def find_bcds(paths: Paths) -> Files:
         files.refuse(np.isnan(files[name]), f"it has no {name}, so it is not a current IRAC BCD")
     for name in _POSITIVE:
         files.refuse(files[name] < 1 / _LARGEST_VALUE, f"its {name} is not positive")
-    largest = np.fmax.reduce(np.abs([files[name] for name in _NUMBERS]))
-    files.refuse(largest > _LARGEST_VALUE, f"its header holds a number beyond {_LARGEST_VALUE:g}")
-    unit = np.char.lower(np.char.replace(files["BUNIT"], " ", ""))
-    files.refuse(~np.isin(unit, ["mjy/sr", "mjysr-1", ""]), "its BUNIT is not MJy/sr")
+    files.refuse(
+        files["largest"] > _LARGEST_VALUE, f"its header holds a number beyond {_LARGEST_VALUE:g}"
+    )
+    units = [unit.replace(" ", "").lower() for unit in files["BUNIT"].tolist()]
+    files.refuse(np.array([unit not in _UNITS for unit in units]), "its BUNIT is not MJy/sr")
     # A copy under another name has the same start time.
-    starts = np.column_stack([files["BMJD_OBS"], files["CHNLNUM"]])
-    return files.select(np.unique(starts, axis=0, return_index=True)[1])
+    starts = files["BMJD_OBS"] + 1j * files["CHNLNUM"]
+    return files.select(np.unique(starts, return_index=True)[1])
 
 
 def _one_file_for_each_exposure(paths: list[str]) -> list[str]:
@@ -111,6 +116,8 @@ def find_masks(files: Files) -> list[str | None]:
         return mask if os.access(mask, os.F_OK) else None
 
     masks = [beside(path) for path in files["path"]]
+    if not any(masks):
+        return masks
     masked = files.select(np.array([mask is not None for mask in masks]))
     shapes, _ = kernels.read_headers([mask for mask in masks if mask], [], [])
     expected = np.column_stack([masked["frames"], masked["rows"], masked["columns"]])

@@ -106,12 +106,12 @@ def read(
 
 def _one_visit(files: Files, channel: int | None, frame_time: Any) -> Files:
     def choose(name: str, keyword: str, wanted: float | None, likely: Array) -> Files:
-        present = " and ".join(f"{value:g}" for value in np.unique(files[keyword]))
+        present = " and ".join(f"{value:g}" for value in sorted(set(files[keyword].tolist())))
         if wanted is None:
-            if len(np.unique(likely)) > 1:
+            if len(set(likely.tolist())) > 1:
                 raise InputError(f"the files differ in {name} ({present}); choose one with {name}")
             wanted = likely[0]
-        if wanted not in files[keyword]:
+        elif wanted not in files[keyword]:
             raise InputError(f"no file has a {name} of {wanted:g}, only of {present}")
         return files.select(files[keyword] == wanted)
 

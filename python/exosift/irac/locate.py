@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from exosift._arrays import Array
+from exosift._arrays import Array, median_frame
 from exosift.irac.apertures import measure
 
 _SAMPLED_FRAMES = 9
-_SIP_POWERS = [(p, q) for p in range(6) for q in range(6 - p)]
+_PIXELS_IN_ONE_READ = 1 << 17
+_SIP_POWERS = np.array([(p, q) for p in range(6) for q in range(6 - p)])
+_SIP_KEYWORDS = [f"{axis}_{p}_{q}" for axis in ("AP", "BP") for p, q in _SIP_POWERS.tolist()]
 
 WCS_KEYWORDS = [
     *("CRVAL1", "CRVAL2", "CRPIX1", "CRPIX2", "CD1_1", "CD1_2", "CD2_1", "CD2_2"),
-    *(f"{axis}_{p}_{q}" for axis in ("AP", "BP") for p, q in _SIP_POWERS),
+    *_SIP_KEYWORDS,
 ]
 
 
@@ -33,11 +35,9 @@ def sky_to_pixels(headers: Mapping[str, Array], ra: Array | float, dec: Array | 
         u, v = (d * east - b * north) / (a * d - b * c), (a * north - c * east) / (a * d - b * c)
         # Far from the array the polynomial means nothing, and could fold a position back onto it.
         near = np.hypot(u, v) < 256
-        terms = np.where(near, [u**p * v**q for p, q in _SIP_POWERS], 0)
-        du, dv = (
-            np.nansum(terms * [headers[f"{axis}_{p}_{q}"] for p, q in _SIP_POWERS], axis=0)
-            for axis in ("AP", "BP")
-        )
+        terms = u ** _SIP_POWERS[:, :1] * v ** _SIP_POWERS[:, 1:]
+        terms = terms * np.array([headers[name] for name in _SIP_KEYWORDS]).reshape(2, *terms.shape)
+        du, dv = terms.sum(axis=1, where=near & ~np.isnan(terms))
         return np.column_stack([u + du + headers["CRPIX1"] - 1, v + dv + headers["CRPIX2"] - 1])
 
 
@@ -49,15 +49,14 @@ def typical_image(
     """The median of a few of `frames` less its own median, with missing pixels at zero."""
     count = min(_SAMPLED_FRAMES, len(frames))
     chosen = [int(frames[(2 * i + 1) * len(frames) // (2 * count)]) for i in range(count)]
-    stack = np.concatenate(
-        [source(i, i + 1, slice(0, shape[0]), slice(0, shape[1])) for i in chosen]
-    )
-    stack[~np.isfinite(stack)] = np.nan
-    stack.sort(axis=0)
-    middle = (count - np.isnan(stack).sum(axis=0, keepdims=True) - 1) // 2
-    image = np.take_along_axis(stack, middle, axis=0)[0].astype(np.float64)
-    known = ~np.isnan(image)
-    return np.where(known, image - np.median(image[known]), 0) if known.any() else known * 0.0
+    whole = slice(0, shape[0]), slice(0, shape[1])
+    if (chosen[-1] - chosen[0]) * shape[0] * shape[1] < _PIXELS_IN_ONE_READ:
+        stack = source(chosen[0], chosen[-1] + 1, *whole)[[i - chosen[0] for i in chosen]]
+    else:
+        stack = np.concatenate([source(i, i + 1, *whole) for i in chosen])
+    image = median_frame(stack).astype(np.float64)
+    known = np.sort(image[np.isfinite(image)])
+    return np.where(np.isnan(image), 0, image - (known[len(known) // 2] if len(known) else 0))
 
 
 def brightest_star(

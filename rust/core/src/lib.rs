@@ -7,7 +7,9 @@ pub mod corrections;
 mod error;
 pub mod ifs;
 pub mod irac;
+pub mod median;
 mod memory;
+mod tiles;
 pub mod workers;
 
 pub use error::{Error, Result, require};

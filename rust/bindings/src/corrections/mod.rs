@@ -41,26 +41,27 @@ fn whiten<'py>(
     Ok((whitened, determinants.into_pyarray(py)))
 }
 
-type Parsed<'py, 'a> = (Bound<'py, PyArray2<f64>>, Vec<(usize, &'a str)>);
+type Parsed<'py> = (Bound<'py, PyArray2<f64>>, Vec<usize>, Bound<'py, PyBytes>);
 
-/// By column and line, the lines that are `width` plain numbers; and the other lines.
+/// By column and line, the lines that are `width` plain numbers; and the others' indices and text.
 #[pyfunction]
-fn parse_rows<'py, 'a>(
-    py: Python<'py>,
-    text: &'a str,
+fn parse_rows<'py>(
+    text: PyReadonlyArray1<'py, u8>,
     delimiter: u8,
     width: usize,
-) -> PyResult<Parsed<'py, 'a>> {
-    let lines = py.detach(|| rows::Lines::new(text));
+    spared: usize,
+) -> PyResult<Parsed<'py>> {
+    let (py, text) = (text.py(), elements(&text)?);
+    let lines = run(py, |workers| rows::Lines::new(workers, text))?;
     // A cell takes a character or more, so this keeps the output in proportion to the text.
     if width.saturating_mul(lines.count()) > text.len() + (1 << 20) {
         return Err(InputError::new_err("most lines are too short for the last"));
     }
     let numbers = PyArray2::zeros(py, [width, lines.count()], false);
     let mut writer = numbers.readwrite();
-    let out = writer.as_array_mut();
-    let others = run(py, |workers| lines.parse(workers, delimiter, out))?;
-    Ok((numbers, others))
+    let out = writer.as_slice_mut()?;
+    let others = run(py, |workers| lines.parse(workers, delimiter, spared, out))?;
+    Ok((numbers, others.indices, PyBytes::new(py, &others.text)))
 }
 
 /// A line of text for each row.

@@ -1,6 +1,6 @@
 //! Kernels on images and maps.
 
-use exosift_core::ifs::{blobs, median, snr, stim as stim_kernel, warp as warp_kernel};
+use exosift_core::ifs::{blobs, snr, stim as stim_kernel, warp as warp_kernel};
 use numpy::{
     IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn,
     PyReadwriteArray4, PyUntypedArrayMethods,
@@ -70,20 +70,6 @@ fn stim(py: Python, cube: AnyArray, out: AnyArray) -> PyResult<()> {
     run(py, |workers| stim_kernel::stim(workers, cube, out))
 }
 
-/// The median along the first axis, flattened.
-#[pyfunction]
-fn column_medians<'py>(
-    py: Python<'py>,
-    values: PyReadonlyArrayDyn<f32>,
-) -> PyResult<Bound<'py, PyArray1<f32>>> {
-    let mut out = vec![0.0; values.shape().iter().skip(1).product()];
-    let values = elements(&values)?;
-    run(py, |workers| {
-        median::column_medians(workers, values, &mut out)
-    })?;
-    Ok(out.into_pyarray(py))
-}
-
 /// The S/N map, flattened.
 #[pyfunction]
 fn snr_map<'py>(
@@ -131,7 +117,6 @@ fn count_blobs<'py>(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(warp, module)?)?;
     module.add_function(wrap_pyfunction!(stim, module)?)?;
-    module.add_function(wrap_pyfunction!(column_medians, module)?)?;
     module.add_function(wrap_pyfunction!(snr_map, module)?)?;
     module.add_function(wrap_pyfunction!(count_blobs, module)?)
 }

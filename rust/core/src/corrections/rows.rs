@@ -1,8 +1,9 @@
 //! Long tables of plain numbers, to and from text.
 
-use memchr::{memchr, memchr_iter};
-use ndarray::{ArrayViewMut1, ArrayViewMut2, Axis};
+use fearless_simd::{Level, dispatch, prelude::*};
+use memchr::{memchr, memchr_iter, memchr2};
 
+use super::decimal::leading_number;
 use crate::{Result, Workers, require};
 
 const BYTES_PER_ITEM: usize = 1 << 16;
@@ -10,23 +11,35 @@ const ROWS_PER_ITEM: usize = 2048;
 
 /// A text in runs of whole lines, each with its count of them.
 #[derive(Debug)]
-pub struct Lines<'a>(Vec<(&'a str, usize)>);
+pub struct Lines<'a>(Vec<(&'a [u8], usize)>);
+
+/// The lines that were not read as numbers.
+#[derive(Debug, Default)]
+pub struct Others {
+    /// Where each is in the text, from 0.
+    pub indices: Vec<usize>,
+    /// Each, with a newline after it.
+    pub text: Vec<u8>,
+}
 
 impl<'a> Lines<'a> {
-    /// Splits at newlines, so a text that ends in one has an empty last line.
-    pub fn new(mut text: &'a str) -> Self {
-        let counted = |run: &'a str| (run, 1 + memchr_iter(b'\n', run.as_bytes()).count());
+    /// Splits at LF, CR LF or CR, so a text that ends in one has an empty last line.
+    pub fn new(workers: &Workers, mut text: &'a [u8]) -> Result<Self> {
         let mut runs = Vec::new();
-        while let Some(end) = text
-            .as_bytes()
-            .get(BYTES_PER_ITEM..)
-            .and_then(|after| memchr(b'\n', after))
-        {
-            runs.push(counted(&text[..BYTES_PER_ITEM + end]));
-            text = &text[BYTES_PER_ITEM + end + 1..];
+        while let Some(end) = (text.get(BYTES_PER_ITEM..)).and_then(|after| memchr(b'\n', after)) {
+            let run;
+            (run, text) = text.split_at(BYTES_PER_ITEM + end + 1);
+            runs.push((run, 0));
         }
-        runs.push(counted(text));
-        Self(runs)
+        runs.push((text, 1));
+        let counted = |(run, unended): (&'a [u8], usize)| {
+            let lone = memchr_iter(b'\r', run).filter(|at| run.get(at + 1) != Some(&b'\n'));
+            (
+                run,
+                unended + lone.count() + memchr_iter(b'\n', run).count(),
+            )
+        };
+        Ok(Self(workers.map(runs.into_iter(), counted)?))
     }
 
     /// The number of lines.
@@ -36,83 +49,110 @@ impl<'a> Lines<'a> {
 
     /// Fills `out`, by column and line, from each line that is just one number for each column.
     ///
-    /// Returns the other lines, with their indices. A space as `delimiter` stands for any blanks.
+    /// The first `spared` such lines count among the others. A space as `delimiter` stands for any
+    /// blanks.
     pub fn parse(
         &self,
         workers: &Workers,
         delimiter: u8,
-        mut out: ArrayViewMut2<f64>,
-    ) -> Result<Vec<(usize, &'a str)>> {
+        mut spared: usize,
+        out: &mut [f64],
+    ) -> Result<Others> {
         require(
-            out.nrows() > 0 && out.ncols() == self.count(),
+            !out.is_empty() && out.len().is_multiple_of(self.count()),
             "the output must have a column, and a place for each line",
         )?;
-        let (mut items, mut first) = (Vec::new(), 0);
+        let mut columns: Vec<&mut [f64]> = out.chunks_exact_mut(self.count()).collect();
+        let (mut items, mut first, mut others) = (Vec::new(), 0, Others::default());
         for &(run, count) in &self.0 {
-            let part;
-            (part, out) = out.split_at(Axis(1), count);
-            items.push((run, first, part));
+            let parts = columns
+                .iter_mut()
+                .filter_map(|rest| rest.split_off_mut(..count));
+            let item = (run, first, parts.collect());
+            if spared > 0 {
+                others.append(parse_run(item, delimiter, &mut spared));
+            } else {
+                items.push(item);
+            }
             first += count;
         }
-        let others = workers.map(items.into_iter(), |(run, first, part)| {
-            parse_run(run, first, delimiter, part)
-        })?;
-        Ok(others.concat())
+        let later = workers.map(items.into_iter(), |item| parse_run(item, delimiter, &mut 0))?;
+        later.into_iter().for_each(|part| others.append(part));
+        Ok(others)
     }
 }
 
-fn parse_run<'a>(
-    text: &'a str,
-    first: usize,
+impl Others {
+    fn append(&mut self, later: Self) {
+        self.indices.extend(later.indices);
+        self.text.extend(later.text);
+    }
+}
+
+/// A run's text, the index of its first line, and its part of each column.
+type Run<'a> = (&'a [u8], usize, Vec<&'a mut [f64]>);
+
+fn parse_run(run: Run, delimiter: u8, spared: &mut usize) -> Others {
+    dispatch!(Level::new(), simd => parse_lines(simd, run, delimiter, spared))
+}
+
+#[inline(always)]
+fn parse_lines<S: Simd>(
+    simd: S,
+    (mut text, first, mut columns): Run,
     delimiter: u8,
-    mut out: ArrayViewMut2<f64>,
-) -> Vec<(usize, &'a str)> {
-    let (mut others, mut start) = (Vec::new(), 0);
-    let ends = memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
-    for (index, end) in ends.enumerate() {
-        let line = &text[start..end];
-        if parse_line(line.as_bytes(), delimiter, out.column_mut(index)).is_none() {
-            others.push((first + index, line));
+    spared: &mut usize,
+) -> Others {
+    let mut others = Others::default();
+    for line in 0..columns[0].len() {
+        text = match parse_line(simd, text, delimiter, &mut columns, line) {
+            Some(end) if *spared == 0 => end,
+            parsed => {
+                *spared -= usize::from(parsed.is_some());
+                let (other, end) = text.split_at(memchr2(b'\n', b'\r', text).unwrap_or(text.len()));
+                others.indices.push(first + line);
+                others.text.extend(other);
+                others.text.push(b'\n');
+                end
+            }
+        };
+        if let [b'\r', b'\n', rest @ ..] | [_, rest @ ..] = text {
+            text = rest;
         }
-        start = end + 1;
     }
     others
 }
 
-fn parse_line(mut line: &[u8], delimiter: u8, mut out: ArrayViewMut1<f64>) -> Option<()> {
+/// The text from the line's end onward, if the line is plain.
+#[inline(always)]
+fn parse_line<'a, S: Simd>(
+    simd: S,
+    mut text: &'a [u8],
+    delimiter: u8,
+    columns: &mut [&mut [f64]],
+    line: usize,
+) -> Option<&'a [u8]> {
     let skip_blanks = |bytes: &mut &[u8]| {
         let length = bytes.len();
         while let [first, rest @ ..] = *bytes
+            && *first <= b' '
             && (*first == b' ' || (*first == b'\t' && delimiter != b'\t'))
         {
             *bytes = rest;
         }
         bytes.len() < length
     };
-    for column in 0..out.len() {
-        let parted = skip_blanks(&mut line) && delimiter == b' ';
-        if column > 0 && !parted {
-            line = line.strip_prefix(&[delimiter])?;
-            skip_blanks(&mut line);
+    for (index, column) in columns.iter_mut().enumerate() {
+        let parted = skip_blanks(&mut text) && delimiter == b' ';
+        if index > 0 && !parted {
+            text = text.strip_prefix(&[delimiter])?;
+            skip_blanks(&mut text);
         }
-        let (value, length) = leading_number(line)?;
-        (out[column], line) = (value, &line[length..]);
+        let (value, length) = leading_number(simd, text)?;
+        (column[line], text) = (value, &text[length..]);
     }
-    skip_blanks(&mut line);
-    line.is_empty().then_some(())
-}
-
-/// The number that `bytes` starts with, and its length. The exponent may be Fortran's `D`.
-fn leading_number(bytes: &[u8]) -> Option<(f64, usize)> {
-    let (value, length) = fast_float2::parse_partial(bytes).ok()?;
-    if !matches!(bytes.get(length), Some(b'D' | b'd')) {
-        return Some((value, length));
-    }
-    let mut copy = [0; 40];
-    let copy = &mut copy[..bytes.len().min(40)];
-    copy.copy_from_slice(&bytes[..copy.len()]);
-    *copy.get_mut(length)? = b'e';
-    fast_float2::parse_partial(copy).ok()
+    skip_blanks(&mut text);
+    matches!(text, [] | [b'\n' | b'\r', ..]).then_some(text)
 }
 
 /// A line for each `width` numbers, with spaces between and the fewest digits that read back exactly.
@@ -140,12 +180,12 @@ mod tests {
 
     #[test]
     fn only_whole_rows_of_numbers_are_plain() {
-        let text = "a,b\n1, 2.5D1\n3,\n4,5,6\n7,8x\n-1e3,.5";
-        let mut out = ndarray::Array2::zeros((2, 6));
-        let others = Lines::new(text).parse(&Workers::default(), b',', out.view_mut());
-        let expected = [(0, "a,b"), (2, "3,"), (3, "4,5,6"), (4, "7,8x")];
-        assert_eq!(others.unwrap(), expected);
-        assert_eq!(out.column(1).to_vec(), [1.0, 25.0]);
-        assert_eq!(out.column(5).to_vec(), [-1000.0, 0.5]);
+        let (workers, mut out) = (Workers::default(), [0.0; 14]);
+        let text = b"a,b\r\n0,0\r1, 2.5D1\r\n3,\n4,5,6\n7,8x\n-1e3,.5";
+        let lines = Lines::new(&workers, text).unwrap();
+        let others = lines.parse(&workers, b',', 1, &mut out).unwrap();
+        assert_eq!(others.indices, [0, 1, 3, 4, 5]);
+        assert_eq!(others.text, b"a,b\n0,0\n3,\n4,5,6\n7,8x\n");
+        assert_eq!([out[2], out[9], out[6], out[13]], [1.0, 25.0, -1000.0, 0.5]);
     }
 }

@@ -12,7 +12,7 @@ use ndarray::{ArrayViewMut2, ArrayViewMut3, Axis};
 
 use super::exposure::{Encoding, Exposure, byte_order, vector};
 use super::star::{self, Aperture};
-use super::tiles::{Row, WIDTH, accumulate, accumulate_while_fetching};
+use crate::tiles::{Row, WIDTH, accumulate, accumulate_while_fetching};
 use crate::{Result, Workers, require};
 
 /// Channels read together. Each is a bit in a gap mask.

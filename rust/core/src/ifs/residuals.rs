@@ -6,8 +6,8 @@ use fearless_simd::{Level, dispatch, f32x16, i32x16, mask32x16, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::exposure::Exposure;
-use super::tiles::{Row, WIDTH, accumulate};
 use crate::memory::prefetch;
+use crate::tiles::{Row, WIDTH, accumulate};
 use crate::{Result, Workers, require};
 
 /// Channels that later steps handle together. Bands are whole numbers of blocks.

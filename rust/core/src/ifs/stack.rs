@@ -8,9 +8,9 @@ use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::residuals::{BLOCK, Residuals};
-use super::tiles::Row;
 use super::warp::Motion;
 use crate::memory::prefetch;
+use crate::tiles::Row;
 use crate::{Result, Workers, require};
 
 type Spectrum = [f32; BLOCK];

@@ -4,8 +4,8 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::exposure::Exposure;
-use super::median::Median;
 use crate::aperture::Circle;
+use crate::median::Median;
 use crate::{Result, Workers};
 
 /// Channels on each side that predict a sample.

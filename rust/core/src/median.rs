@@ -3,12 +3,12 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::tiles::{Row, WIDTH};
+use crate::tiles::{Row, WIDTH};
 use crate::{Result, Workers};
 
 /// Takes medians of a fixed number of rows, leaving out values that are not finite.
 #[derive(Clone)]
-pub(super) struct Median {
+pub(crate) struct Median {
     comparisons: Vec<(u32, u32)>,
     sorted: Vec<Row>,
 }
