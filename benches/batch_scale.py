@@ -6,18 +6,17 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import time
 import timeit
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 from exosift import irac, run_batch
+
+from benches.processes import slowest_stop, start, watched
 
 
 def write_planet(folder):
@@ -38,39 +37,16 @@ def visits(folder, count, **scene):
     return [folder / f"bcd{seed}" for seed in range(count)]
 
 
-def start(*arguments):
-    """In a process group of its own, as a terminal would start it."""
-    # A shell's background jobs ignore Ctrl-C, and would pass that on.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    command = [sys.executable, "-m", "exosift", *map(str, arguments)]
-    return subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, process_group=0
-    )
-
-
-def watched(run):
-    """The run's seconds, its processor seconds, and its private memory in MB over time."""
-    began, memory, seconds = time.perf_counter(), [], {}
-    while run.poll() is None:
-        with suppress(psutil.Error):
-            family = [parent := psutil.Process(run.pid), *parent.children(recursive=True)]
-            memory.append(sum(p.memory_info().rss - p.memory_info().shared for p in family) / 1e6)
-            seconds |= {p.pid: sum(p.cpu_times()[:2]) for p in family}
-        time.sleep(0.1)
-    assert run.returncode == 0
-    return time.perf_counter() - began, sum(seconds.values()), np.array(memory)
-
-
 def single(folder):
     [bcds] = visits(folder, 1, duration=501 * (64 * 0.984 + 1.28) / 86400, frame_time=1)
     command = "eclipse", bcds, "--planet", write_planet(folder), "--out", folder / "out"
-    seconds = np.median([watched(start(*command))[0] for _ in range(3)])
+    seconds = np.median([watched(*command)[0] for _ in range(3)])
     print(f"{len(list(bcds.glob('*_bcd.fits')))} BCD files to a report: {seconds:.1f} s")
 
 
 def archive(folder, count=100):
     manifest = write_manifest(folder, visits(folder, count))
-    seconds, processor, memory = watched(start("batch", manifest, "--out", folder / "out"))
+    seconds, processor, memory = watched("batch", manifest, "--out", folder / "out")
     peaks = ", ".join(f"{part.max():.0f}" for part in np.array_split(memory, 4))
     print(
         f"{count} visits: {seconds:.0f} s ({processor:.0f} s of processor); "
@@ -99,8 +75,8 @@ def million(folder):
     for frames in 100_000, 1_000_000:
         frame_time = 8.5 * 3600 / frames / 0.984 - 0.02
         [bcds] = visits(folder / str(frames), 1, frame_time=frame_time)
-        run = start("eclipse", bcds, "--planet", write_planet(folder), "--out", folder / "out")
-        seconds, _, memory = watched(run)
+        command = "eclipse", bcds, "--planet", write_planet(folder), "--out", folder / "out"
+        seconds, _, memory = watched(*command)
         table = irac.photometry(irac.read(bcds))
         fitting = min(timeit.repeat(partial(irac.fit, table, irac.XO_3B), repeat=2, number=1))
         print(
@@ -118,7 +94,7 @@ def kills(folder, count=20):
         write_manifest(folder, visits(folder, 6, frame_time=12)),
         np.random.default_rng(0),
     )
-    length = watched(start("batch", manifest, "--out", folder / "whole"))[0]
+    length = watched("batch", manifest, "--out", folder / "whole")[0]
     same, finished = 0, []
     for trial in range(count):
         shutil.rmtree(out := folder / "killed", ignore_errors=True)
@@ -127,7 +103,7 @@ def kills(folder, count=20):
             # Every other kill spares the workers, which then race with the resumed run.
             (os.killpg if trial % 2 else os.kill)(run.pid, signal.SIGKILL)
         finished.append(len(list(out.glob("visit*/job.json"))))
-        watched(start("batch", manifest, "--out", out))
+        watched("batch", manifest, "--out", out)
         same += contents(out) == contents(folder / "whole")
     print(f"{same} of {count} killed runs resumed to the same bytes; jobs done before: {finished}")
 
@@ -139,15 +115,8 @@ def interrupt(folder):
         "batch": ["batch", write_manifest(folder, [bcds] * 40)],
     }
     for name, arguments in commands.items():
-        delays = []
-        for moment in np.linspace(0.3, 4, 8):
-            with start(*arguments, "--out", folder / "out") as run:
-                time.sleep(moment)
-                os.killpg(run.pid, signal.SIGINT)
-                sent = time.perf_counter()
-            delays.append(time.perf_counter() - sent)
-            assert run.returncode in (130, -signal.SIGINT)
-        print(f"Ctrl-C in {name}: it stops within {max(delays):.2f} s")
+        delay = slowest_stop([*arguments, "--out", folder / "out"], np.linspace(0.3, 4, 8))
+        print(f"Ctrl-C in {name}: it stops within {delay:.2f} s")
 
 
 if __name__ == "__main__":

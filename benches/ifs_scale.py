@@ -7,30 +7,14 @@ It writes 25 GB into FOLDER, and removes them. Memory is the peak beyond the pag
 
 import argparse
 import os
-import re
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from exosift import ifs
 
-from benches.processes import slowest_stop
-
-
-def measure(command):
-    """Seconds by the clock and on the cores, and the most anonymous memory in MB."""
-    start, before, peak = time.perf_counter(), sum(os.times()[2:4]), 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            peak = max(peak, int(found[1]) if found else 0)
-            time.sleep(0.01)
-    assert process.returncode == 0
-    return time.perf_counter() - start, sum(os.times()[2:4]) - before, peak / 1e3
+from benches.processes import slowest_stop, watched
 
 
 def main(folder):
@@ -42,9 +26,9 @@ def main(folder):
     def report(name):
         for method in ("matched", "stcm"):
             options = ["--template", folder / "model.txt", "--method", method, "--out", folder]
-            command = [sys.executable, "-m", "exosift", "detect", folder / name, *options]
-            line = "{}, {}: {:.1f} s, {:.1f} s on the cores, {:.0f} MB"
-            print(line.format(name, method, *measure(command)), flush=True)
+            seconds, processor, memory = watched("detect", folder / name, *options)
+            line = f"{seconds:.1f} s, {processor:.1f} s on the cores, {memory.max():.0f} MB"
+            print(f"{name}, {method}: {line}", flush=True)
 
     report("83")
     search = [folder / "83", "--template", folder / "model.txt"]

@@ -7,15 +7,12 @@ in the folder for the next study, and are measured on other sequences.
 """
 
 import argparse
-import sys
 import tempfile
-import time
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import numpy as np
-import psutil
 from astropy.table import vstack
 from exosift import ifs
 from exosift.ifs import peaks
@@ -28,6 +25,7 @@ from exosift.ifs.scoring_plots import curves_figure
 from exosift.ifs.starlight import StarlightFitter
 
 from benches.ifs_sensitivity import ANNULI, FWHM, random_companion, repaired, scene
+from benches.processes import watched
 
 EMPTY_SEQUENCES = 30
 INJECTED_SEQUENCES = 6
@@ -190,20 +188,9 @@ def cost(out, seed):
         for method in DETECTORS:
             command = ["detect", cube, "--template", template, "--template-medium", "vacuum"]
             command += ["--method", method, "--out", out / method]
-            start, memory = time.perf_counter(), 0
-            process = psutil.Popen([sys.executable, "-m", "exosift", *command])
-            while process.status() != psutil.STATUS_ZOMBIE:
-                # The cube's mapped pages belong to the file, and the system takes them back freely.
-                usage = process.memory_info()
-                memory = max(memory, usage.rss - usage.shared)
-                time.sleep(0.05)
-            processor = sum(process.cpu_times()[:2])
-            process.wait()
-            print(
-                f"{method}: {time.perf_counter() - start:.0f} s, {processor:.0f} s of processor "
-                f"time, {memory / 1e9:.2f} GB",
-                flush=True,
-            )
+            seconds, processor, memory = watched(*command)
+            line = f"{seconds:.0f} s, {processor:.0f} s of processor time, {memory.max():.0f} MB"
+            print(f"{method}: {line}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,27 +1,28 @@
 """Fits, light-curve files and the commands `eclipse` and `batch`, beside their plain versions."""
 
 import itertools
-import subprocess
-import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
 
 import emcee
 import numpy as np
 import pandas
 import pytest
+from astropy.io import fits
 from exosift import irac, threads
 from exosift.irac import XO_3B
 from exosift.irac.fitting.noise import NoiseGrid
 from scipy.interpolate import RegularGridInterpolator
 
 from benches.batch_scale import write_manifest, write_planet
+from benches.processes import exosift, python
 from tests.reference import eclipse_fit as reference
 from tests.reference.eclipse_recipe import draw
 
 PLAIN = "NumPy, SciPy and batman"
 METHODS = ["pld", "polynomial", "bliss", "kernel"]
+DAYS = np.arange(0, XO_3B.period, 1 / 1440)
 COLUMNS = ["time", "flux", "x", "y", "noise_pixels", "flags"]
 
 
@@ -33,10 +34,6 @@ def visit(frame_time):
 @cache
 def measured(frame_time):
     return irac.photometry(visit(frame_time))
-
-
-def python(*arguments):
-    subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True)
 
 
 @pytest.mark.parametrize(
@@ -122,13 +119,13 @@ def test_light_curve(race, count):
     )
 
 
-@pytest.mark.parametrize("copies", [1, 60])
-def test_reading_text(race, tmp_path, copies):
+@pytest.mark.parametrize(("copies", "digits"), [(1, 7), (60, 7), (20, 17)])
+def test_reading_text(race, tmp_path, copies, digits):
     path, rows = tmp_path / "curve.csv", measured(2)[COLUMNS].as_array()
-    np.savetxt(path, rows, "%.14g,%.7g,%.7g,%.7g,%.5g,%d")
+    np.savetxt(path, rows, f"%.{max(digits, 14)}g" + 4 * f",%.{digits}g" + ",%d")
     path.write_text(",".join(COLUMNS) + "\n" + copies * path.read_text())
     race(
-        f"`read_light_curve`, {copies * len(rows):,} rows of CSV",
+        f"`read_light_curve`, {copies * len(rows):,} rows of CSV to {digits} digits",
         lambda: irac.read_light_curve(path),
         {"pandas": lambda: pandas.read_csv(path)},
     )
@@ -195,37 +192,59 @@ def test_small_calls(race, tmp_path):
     )
 
 
-@pytest.mark.parametrize("source", ["BCD files", "a CSV file"])
-def test_eclipse_command(race, tmp_path, source):
-    planet, path = write_planet(tmp_path), tmp_path / ("bcd" if source == "BCD files" else "a.csv")
-    if source == "BCD files":
-        visit(2).write(path)
-    else:
-        measured(2)[COLUMNS].write(path)
+def test_reading_a_gain_map(race, tmp_path):
+    y, x = np.meshgrid(*[np.linspace(14.5, 15.5, 500)] * 2, indexing="ij")
+    for name, image in {"pmap": x / 15, "xgrid": x, "ygrid": y, "occu": 2 * y}.items():
+        fits.writeto(tmp_path / f"{name}_ch2_500.fits", image)
     race(
-        f"`exosift eclipse`, 15,000 frames from {source}, the whole process",
-        lambda: python("exosift", "eclipse", path, "--planet", planet, "--out", tmp_path),
-        {
-            "A plain script": lambda: python(
-                "tests.reference.eclipse_recipe", path, planet, tmp_path
-            )
-        },
+        "`GainMap.read`, 500 × 500",
+        lambda: irac.GainMap.read(tmp_path),
+        {"astropy": lambda: [fits.getdata(path).astype(float) for path in tmp_path.iterdir()]},
     )
 
 
-def test_batch_command(race, tmp_path):
+def test_times_of_events(race):
+    near = XO_3B.t0 + 100.3
+    race(
+        "`Planet.eclipse_time`, `transit_time` and `duration`",
+        lambda: (XO_3B.eclipse_time(near), XO_3B.transit_time(near), XO_3B.duration()),
+        {"batman, on a grid of a minute": lambda: reference.batman_curve(XO_3B, near + DAYS, 1e-3)},
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "frame_time"), [("BCD files", 2), ("a CSV file", 2), ("a CSV file", 12)]
+)
+def test_eclipse_command(race, tmp_path, source, frame_time):
+    planet, path = write_planet(tmp_path), tmp_path / ("bcd" if source == "BCD files" else "a.csv")
+    if source == "BCD files":
+        visit(frame_time).write(path)
+    else:
+        measured(frame_time)[COLUMNS].write(path)
+    race(
+        f"`exosift eclipse`, {len(visit(frame_time)):,} frames from {source}",
+        exosift("eclipse", path, "--planet", planet, "--out", tmp_path),
+        {"A plain script": python("-m", "tests.reference.eclipse_recipe", path, planet, tmp_path)},
+    )
+
+
+@pytest.mark.parametrize("rounds", [8, 1])
+def test_batch_command(race, tmp_path, rounds):
     visit(2).write(bcds := tmp_path / "bcd")
-    manifest, planet = write_manifest(tmp_path, [bcds] * 8 * threads()), write_planet(tmp_path)
+    manifest = write_manifest(tmp_path, [bcds] * rounds * threads())
     folders = (tmp_path / f"out{number}" for number in itertools.count())
 
+    def script(folder):
+        folder.mkdir()
+        python("-m", "tests.reference.eclipse_recipe", bcds, tmp_path / "b.toml", folder)()
+
     def like_xargs():
-        command = partial(python, "exosift", "eclipse", bcds, "--planet", planet, "--out")
         with ThreadPoolExecutor(threads()) as pool:
-            list(pool.map(command, itertools.islice(folders, threads())))
+            list(pool.map(script, itertools.islice(folders, threads())))
 
     race(
-        f"`exosift batch`, {8 * threads()} visits of 15,000 frames",
-        lambda: python("exosift", "batch", manifest, "--out", next(folders)),
-        {"`exosift eclipse` for each, one on each core": like_xargs},
-        repeats=8,
+        f"`exosift batch`, {rounds * threads()} visits of 15,424 frames",
+        lambda: exosift("batch", manifest, "--out", next(folders))(),
+        {"The plain script for each, one on each core": like_xargs},
+        repeats=rounds,
     )

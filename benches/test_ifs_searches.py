@@ -1,15 +1,16 @@
 """Whole planet searches and the steps around them, through Python and through the command."""
 
-import exosift
 import numpy as np
 import pytest
 from astropy.io import fits, votable
 from astropy.table import Table
-from exosift import ifs
+from exosift import ifs, irac, set_threads, threads
 from exosift.ifs import synthetic
 from scipy import ndimage
+from scipy.interpolate import CubicSpline
 
-from benches.processes import python
+from benches.batch_scale import write_planet
+from benches.processes import exosift, python
 from tests.reference import ifs as reference
 from tests.reference import stcm_recipe, vip
 
@@ -24,6 +25,7 @@ def folder(tmp_path_factory):
     """The paper's size of sequence, and a model as long as those of a grid."""
     folder = tmp_path_factory.mktemp("search")
     ifs.simulate([PLANET], exposures=83).write(folder / "cube.fits")
+    ifs.simulate([PLANET], exposures=3, channels=1665, size=31).write(folder / "small.fits")
     wavelength = np.geomspace(0.5, 5, 380_000)
     model = Table({"wavelength_um": wavelength, "flux": TEMPLATE.on_grid(wavelength)})
     votable.writeto(model, str(folder / "model.xml"))
@@ -64,33 +66,29 @@ def test_bank(race, full):
 
 @pytest.mark.parametrize("name", ["detect", "cross_correlate"])
 def test_threads(race, full, name):
-    usual = exosift.threads()
+    usual = threads()
 
-    def on(threads):
-        exosift.set_threads(threads)
+    def on(count):
+        set_threads(count)
         getattr(ifs, name)(full, TEMPLATE)
-        exosift.set_threads(usual)
+        set_threads(usual)
 
     race(f"`{name}`, two threads", lambda: on(2), {"exosift, one thread": lambda: on(1)})
 
 
-@pytest.mark.parametrize("method", ["stcm", "matched"])
-def test_detect_command(race, folder, method):
-    cube, model = folder / "cube.fits", folder / "model.xml"
+@pytest.mark.parametrize(
+    ("method", "name", "size"),
+    [
+        ("stcm", "cube.fits", "2.47 GB with hot pixels"),
+        ("matched", "cube.fits", "2.47 GB with hot pixels"),
+        ("matched", "small.fits", "3 × 1665 × 31 × 31"),
+    ],
+)
+def test_detect_command(race, folder, method, name, size):
+    cube, model = folder / name, folder / "model.xml"
     race(
-        f"`exosift detect --method {method}`, 2.47 GB with hot pixels",
-        python(
-            "-m",
-            "exosift",
-            "detect",
-            cube,
-            "--template",
-            model,
-            "--method",
-            method,
-            "--out",
-            folder,
-        ),
+        f"`exosift detect --method {method}`, {size}",
+        exosift("detect", cube, "--template", model, "--method", method, "--out", folder),
         {"STCM in SciPy and VIP": python("-m", "tests.reference.stcm_recipe", cube, model)},
     )
 
@@ -152,6 +150,23 @@ def test_read_template(race, folder):
         "`Template.read`, a VOTable of 380,000 rows",
         lambda: ifs.Template.read(path),
         {"astropy": lambda: votable.parse_single_table(path).array},
+    )
+
+
+def test_sample(race):
+    wavelength, shifts = np.linspace(1.45, 2.45, 2000), np.log1p(VELOCITIES / 299_792.458)
+
+    def with_scipy():
+        near = (TEMPLATE.wavelength > 1.44) & (TEMPLATE.wavelength < 2.46)
+        logarithm = np.log(TEMPLATE.wavelength[near])
+        sigma = 1 / (2.355 * 2000 * (logarithm[1] - logarithm[0]))
+        spline = CubicSpline(logarithm, ndimage.gaussian_filter1d(TEMPLATE.flux[near], sigma))
+        return spline(np.log(wavelength) - shifts[:, None])
+
+    race(
+        "`Template.sample`, 31 velocities of 2,000 channels",
+        lambda: TEMPLATE.sample(wavelength, 2000, VELOCITIES),
+        {"SciPy": with_scipy},
     )
 
 
@@ -243,9 +258,23 @@ def test_simulate(race):
     )
 
 
+def test_demo(race, tmp_path, folder):
+    ifs.simulate([PLANET]).write(cube := tmp_path / "cube.fits")
+    irac.simulate().write(bcds := tmp_path / "bcd")
+    scripts = [
+        python("-m", "tests.reference.stcm_recipe", cube, folder / "model.xml"),
+        python("-m", "tests.reference.eclipse_recipe", bcds, write_planet(tmp_path), tmp_path),
+    ]
+    race(
+        "`exosift demo`",
+        exosift("demo", "--out", tmp_path),
+        {"The two plain scripts, with no simulation": lambda: [script() for script in scripts]},
+    )
+
+
 def test_help(race):
     race(
         "`exosift --help`",
-        python("-m", "exosift", "--help"),
+        exosift("--help"),
         {"Importing VIP's metrics": python("-c", "import vip_hci.metrics")},
     )

@@ -17,7 +17,7 @@ from photutils.aperture import ApertureStats, CircularAnnulus, CircularAperture,
 from photutils.centroids import centroid_com
 from scipy.special import erf
 
-from benches.processes import python
+from benches.processes import exosift, python
 
 BOX = np.indices((7, 7)).reshape(2, -1)
 PIPELINE = """
@@ -93,12 +93,13 @@ def archive(folder, count, side):
     return folder
 
 
+@pytest.mark.parametrize("name", ["measure", "photometry"])
 @pytest.mark.parametrize(("count", "side"), [(15_000, 32), (64, 32), (1, 32), (2000, 256)])
-def test_photometry_beside_sep(race, count, side):
-    frames, center = frames_of(count, side), side / 2 - 0.9
+def test_photometry_beside_sep(race, count, side, name):
+    frames, center, ours = frames_of(count, side), side / 2 - 0.9, getattr(irac, name)
     race(
-        f"`irac.photometry`, {count:,} × {side} × {side}",
-        lambda: irac.photometry(frames, position=(center, center)),
+        f"`irac.{name}`, {count:,} × {side} × {side}",
+        lambda: ours(frames, position=(center, center)),
         {"sep, sums only": lambda: with_sep(frames, center)},
     )
 
@@ -153,13 +154,13 @@ def test_read(race, tmp_path, count, side):
     )
 
 
-def test_photometry_command(race, tmp_path):
-    folder, out = archive(tmp_path / "bcd", 501, 32), tmp_path / "table.fits"
+@pytest.mark.parametrize("count", [501, 1])
+def test_photometry_command(race, tmp_path, count):
+    folder, out = archive(tmp_path / "bcd", count, 32), tmp_path / "table.fits"
     race(
-        "`exosift photometry`, 501 files",
-        python("-m", "exosift", "photometry", folder, "--out", out),
+        f"`exosift photometry`, {count} {'files' if count > 1 else 'file'}",
+        exosift("photometry", folder, "--out", out),
         {"A script in astropy and sep": python("-c", PIPELINE, folder, out)},
-        limit=python("-c", "import astropy.table, astropy.io.fits"),
     )
 
 

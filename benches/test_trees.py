@@ -14,7 +14,7 @@ from sklearn.inspection import PartialDependenceDisplay, partial_dependence, per
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor, plot_importance
 
-from benches.processes import python
+from benches.processes import exosift, python
 
 SETTINGS = {"max_depth": 4, "learning_rate": 0.1, "min_child_weight": 100}
 SCRIPT = f"""
@@ -75,11 +75,12 @@ def test_train(race, count, features):
     )
 
 
-def test_train_command(race, tmp_path):
-    irac.write_table(calibration(787_060), table := tmp_path / "table.fits")
+@pytest.mark.parametrize("count", [787_060, 30_000])
+def test_train_command(race, tmp_path, count):
+    irac.write_table(calibration(count), table := tmp_path / "table.fits")
     race(
-        "`exosift train`, 787,060 frames",
-        python("-m", "exosift", "train", table, "--out", tmp_path / "model.npz"),
+        f"`exosift train`, {count:,} frames",
+        exosift("train", table, "--out", tmp_path / "model.npz"),
         {"A script in astropy and XGBoost": python("-c", SCRIPT, table, tmp_path / "model.ubj")},
     )
 
@@ -157,7 +158,7 @@ def test_convert_model_command(race, data, tmp_path):
     script = "import sys, xgboost; xgboost.Booster(model_file=sys.argv[1]).save_model(sys.argv[2])"
     race(
         "`exosift convert-model`",
-        python("-m", "exosift", "convert-model", pickled, "--out", tmp_path / "model.npz"),
+        exosift("convert-model", pickled, "--out", tmp_path / "model.npz"),
         {"XGBoost, load and save": python("-c", script, same_size, tmp_path / "b.ubj")},
     )
 

@@ -197,6 +197,33 @@ def test_written_numbers_come_back_exactly(tmp_path_factory, values):
     np.testing.assert_array_equal([found["a"], found["b"]], [values, values[::-1]])
 
 
+def test_plain_columns_of_any_kind_come_back_from_ecsv(tmp_path):
+    words = np.array(["PLD 3×3", 'a "b"', "#1"])
+    columns = {
+        "n": np.arange(3),
+        "word": words,
+        "yes": np.arange(3) > 0,
+        "x": np.r_[1e-5, np.nan, 2],
+    }
+    meta = {"inputs": ["a: b\n# 🪐 " * 20], "settings": {"small": 1e-5, "none": None, "on": "yes"}}
+    _tables.write_plain_ecsv(columns, tmp_path / "plain.ecsv", meta)
+    found = Table.read(tmp_path / "plain.ecsv")
+    assert found.meta == meta
+    for name, values in columns.items():
+        np.testing.assert_array_equal(found[name].data, values, strict=True)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("form", ["{:.3f}", "{:.14g}", "{:.0f}"])
+def test_a_long_table_has_the_numbers_that_python_reads(tmp_path, form, end):
+    random = np.random.default_rng(0)
+    values = random.normal(size=30_000) * 10.0 ** random.integers(-6, 14, 30_000)
+    cells = np.array([form.format(value) for value in values]).reshape(-1, 3)
+    (tmp_path / "long.csv").write_bytes(end.join(["a,b,c", *map(",".join, cells)]).encode())
+    table = _tables.read_text_table(tmp_path / "long.csv")
+    np.testing.assert_array_equal([table.numbers(name) for name in "abc"], cells.astype(float).T)
+
+
 def test_many_pieces_of_text_keep_their_order(read):
     values = np.random.default_rng(0).normal(size=(20_000, 2))
     table = read("\n".join(f"{a!r} {b!r}" for a, b in values.tolist()))

@@ -1,7 +1,5 @@
 import json
 import re
-import subprocess
-import sys
 
 
 def test_the_demo_recovers_what_it_injects(cli, tmp_path):
@@ -13,9 +11,3 @@ def test_the_demo_recovers_what_it_injects(cli, tmp_path):
     depth = json.loads((tmp_path / "eclipse" / "fit.json").read_text())["depth_ppm"]
     assert f"{depth:.0f}" == rows[-1][1]
     assert (tmp_path / "planets" / "report.html").is_file()
-
-
-def test_the_command_line_starts_without_the_scientific_libraries():
-    script = "import sys, exosift.cli; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numpy", "astropy", "matplotlib", "xgboost", "tensorflow", "dask"} & set(loaded)

@@ -6,9 +6,10 @@ import pytest
 from astropy.io import votable
 from astropy.table import QTable, Table
 from exosift import InputError, ifs
-from exosift.ifs.wavelengths import to_vacuum
+from exosift.ifs.wavelengths import resample, to_vacuum
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import lagrange, make_interp_spline
 from scipy.ndimage import gaussian_filter1d
 
 WAVELENGTH = np.linspace(1.9, 2.5, 3000)
@@ -133,3 +134,24 @@ def test_what_is_no_spectrum_is_refused_by_name(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=name):
         ifs.Template.read(tmp_path / name)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([(4,), (30,), (9, 2, 3)]), st.sampled_from("fd"))
+def test_resampling_follows_the_cubic_through_four_samples(seed, shape, kind):
+    random = np.random.default_rng(seed)
+    values, places = random.random(shape).astype(f">{kind}"), random.uniform(-2, shape[0] + 1, 7)
+    for place, found in zip(places.clip(0, shape[0] - 1), resample(values, places), strict=True):
+        first = np.clip(int(place) - 1, 0, shape[0] - 4)
+        weights = [lagrange(range(4), unit)(place - first) for unit in np.eye(4)]
+        np.testing.assert_allclose(found, np.tensordot(weights, values[first:][:4], 1), atol=1e-6)
+
+
+@given(st.integers(0, 2**32), st.integers(4, 200), st.integers(2, 200))
+def test_the_mean_around_each_wavelength_is_the_integral_of_the_samples(seed, count, wanted):
+    random = np.random.default_rng(seed)
+    template = ifs.Template(random.uniform(1, 2, count), random.random(count))
+    grid = np.linspace(0.9, 2.1, wanted)
+    padded = np.r_[0, template.wavelength, 3], np.pad(template.flux, 1, mode="edge")
+    edges = np.r_[grid[0], (grid[1:] + grid[:-1]) / 2, grid[-1]]
+    areas = np.diff(make_interp_spline(*padded, k=1).antiderivative()(edges))
+    np.testing.assert_allclose(template.on_grid(grid), areas / np.diff(edges), atol=1e-10)

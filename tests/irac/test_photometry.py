@@ -313,6 +313,67 @@ def test_a_table_survives_its_file(frames, tmp_path, suffix):
     assert irac.read_photometry(path).meta == table.meta
 
 
+def test_a_users_own_columns_survive_a_fits_file(frames, tmp_path):
+    table, path = irac.photometry(frames), tmp_path / "table.fits"
+    count = np.arange(len(table))
+    added = {
+        "keep": count % 3 == 0,
+        "it's": np.where(count % 2, "odd", "even one"),
+        "small": (count - 20).astype(np.int8),
+        "unsigned": (count + 60_000).astype(np.uint16),
+        "pair": np.c_[count, -count].astype(">f4"),
+        "phase": count * units.deg,
+    }
+    table.update(added)
+    table["gappy"] = np.ma.masked_equal(1.0 * count, 3)
+    table.meta["target"] = "'" * 80
+    irac.write_table(table, path)
+    with fits.open(path) as hdus:
+        hdus.verify("exception")
+    for found in (irac.read_photometry(path), QTable.read(path, mask_invalid=False)):
+        assert all(np.all(found[name] == values) for name, values in added.items())
+        np.testing.assert_array_equal(found["pixels"], table["pixels"])
+        np.testing.assert_array_equal(found["gappy"], np.where(count == 3, np.nan, count))
+
+
+@pytest.mark.parametrize("values", ["β", None, np.ma.masked_all(40, int), np.uint64(2**63)])
+def test_a_column_that_fits_cannot_hold_is_refused(frames, tmp_path, values):
+    table = irac.photometry(frames)
+    table["mine"] = values
+    with pytest.raises(InputError, match=r"column 'mine'.*\.ecsv"):
+        irac.write_table(table, tmp_path / "table.fits")
+    assert not list(tmp_path.iterdir())
+
+
+def test_measure_gives_the_columns_of_photometry(frames):
+    table = irac.photometry(frames, 3.1, (4, 8), position=(15, 15))
+    for given_frames, position in ((frames, (15, 15)), (frames.astype(">f8"), [[15, 15]] * 40)):
+        found = irac.measure(given_frames, position, 3.1, (4, 8))
+        assert len(found.dtype.names) == 13
+        for name in found.dtype.names:
+            np.testing.assert_array_equal(found[name], table[name])
+    assert irac.measure(frames[7], (15, 15), 3.1, (4, 8))[0] == found[7]
+
+
+def test_measure_follows_a_position_for_each_frame(frames):
+    found = irac.measure([frames[0], np.roll(frames[0], 4, axis=1)], [(15, 15), (19, 15)])
+    assert found["x"][1] - found["x"][0] == pytest.approx(4, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (([(15, 15)] * 3,), "one for each of 40"),
+        (((np.nan, 15),), "not finite"),
+        (((15, 15), -1), "above 0"),
+        (((15, 15), 2, (7, 3)), "annulus"),
+    ],
+)
+def test_measure_refuses_what_it_cannot_use(frames, arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        irac.measure(frames, *arguments)
+
+
 def test_unsound_tables_are_refused(frames, tmp_path):
     table, path = irac.photometry(frames), tmp_path / "table.fits"
     with pytest.raises(InputError, match=r"\.fits or \.ecsv"):

@@ -6,12 +6,13 @@ import threading
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xgboost
 from exosift import InputError, irac
-from exosift.irac.trees import dimming, learners, scores, search
+from exosift.irac.trees import coverage, dimming, learners, scores, search
 from exosift.irac.trees.calibration import pool
 from exosift.irac.trees.features import FEATURE_SETS, FEATURES, measure_features
 from exosift.irac.trees.forest import Forest
@@ -19,7 +20,7 @@ from exosift.irac.trees.levels import relative_gain
 from exosift.irac.trees.rows import Rows, Table
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from scipy.stats import spearmanr
+from scipy.stats import anderson_ksamp, spearmanr
 from sklearn.ensemble import RandomForestRegressor
 
 from tests.reference.trees import sum_of_trees
@@ -166,10 +167,22 @@ def test_only_a_random_split_passes_the_anderson_darling_check(calibration, mode
     assert min(shuffled.scores["anderson_darling"]) > 0.01 > min(model.scores["anderson_darling"])
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("digits", [1, 9])
+def test_anderson_darling_is_near_scipys(digits):
+    random, found = np.random.default_rng(digits), []
+    for shift in np.linspace(0, 0.35, 30):
+        pair = [random.normal(at, 1, size).round(digits) for at, size in ((0, 900), (shift, 300))]
+        found.append(scores.anderson_darling(*pair))
+        assert found[-1] == pytest.approx(anderson_ksamp(pair).pvalue, rel=0.1)
+    assert len(set(found)) > 8
+
+
 def test_depth_accuracy_is_one_for_white_noise_and_low_for_a_leak(calibration, leaking):
     frames, _ = pool([Table(calibration)], ["x"], True, np.random.default_rng(0))
     white = replace(frames, gain=np.random.default_rng(1).normal(1, 0.003, len(frames)))
-    assert scores.depth_accuracy(lambda _: np.ones(len(frames)), white) == pytest.approx(1, abs=0.3)
+    flat = scores.Predictions(white, *np.ones((2, len(frames))))
+    assert scores.depth_accuracy(flat) == pytest.approx(1, abs=0.3)
     assert leaking.scores["depth_accuracy"] < 0.15
 
 
@@ -252,11 +265,24 @@ def test_ctrl_c_ends_an_endless_training(calibration, kind):
         timer.cancel()
 
 
+@given(st.integers(0, 2**32), st.sampled_from([0.05, 3, 9000]))
+def test_occupied_cells_are_those_of_a_sort(seed, spread):
+    x, y = np.random.default_rng(seed).uniform(-spread, spread, (2, 500))
+    cells, place = coverage.occupied_cells(x, y)
+    expected, inverse = np.unique(np.floor(np.c_[y, x] / 0.02), axis=0, return_inverse=True)
+    np.testing.assert_allclose(
+        np.c_[coverage.cell_centers(cells)], (expected[:, ::-1] + 0.5) * 0.02
+    )
+    np.testing.assert_array_equal(place, inverse)
+
+
 def test_merged_rows_give_the_trees_of_the_frames():
     random = np.random.default_rng(0)
     features = random.integers(8, size=(2, 5000)).astype(np.float32)
     ppm = 100 * np.sin(features[0]) * features[1] + random.normal(0, 100, 5000)
-    merged, whole = (learners._matrix(features, ppm, steps) for steps in ([64, 64], [0, 0]))
+    frames = SimpleNamespace(features=features, gain=1 + 1e-6 * ppm)
+    grids = learners._Grid.of(features, [64, 64]), None
+    merged, whole = (learners._matrix(frames, grid) for grid in grids)
     assert merged.num_row() == 64
     boosters = [
         xgboost.train({"base_score": 0, "nthread": 1}, matrix, 10) for matrix in (merged, whole)

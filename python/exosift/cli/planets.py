@@ -6,19 +6,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from exosift.jobs.detect import DetectJob, Search
+from exosift.jobs.detect import SUMMARY_COLUMNS, DetectJob, Search
 
 _FLAT = Parameter(name="*")
-_SHOWN = (
-    "x",
-    "y",
-    "separation",
-    "position_angle",
-    "velocity",
-    "score",
-    "false_alarm_probability",
-    "contrast",
-)
+_SHOWN = (*SUMMARY_COLUMNS, "contrast")
 
 
 def detect(job: Annotated[DetectJob, _FLAT], *, out: Path) -> None:

@@ -10,12 +10,14 @@ from types import ModuleType
 
 def take_short_cuts() -> None:
     # Imports make many objects and no garbage, and sweeping them takes a tenth of a short run.
-    gc.set_threshold(30_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     # exosift keeps BLAS on one thread, and the others would spin on the kernels' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # batman would import a compiler's interface, which it uses only when it is given threads.
-    sys.modules.setdefault("batman.openmp", ModuleType("batman.openmp"))
+    # batman would import a compiler's interface, only to see whether it could use threads.
+    probe = ModuleType("batman.openmp")
+    vars(probe)["detect"] = lambda: False
+    sys.modules.setdefault(probe.__name__, probe)
 
 
 def import_xgboost_alone() -> None:

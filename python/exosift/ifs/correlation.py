@@ -53,21 +53,24 @@ class HighPass:
 
     def of_cubes(self, cubes: Sequence[Array], stars: Array, part: slice) -> Array:
         """Part of the filtered `cubes / stars`, as `(time, channel, y, x)`."""
-        windows = self._windows[part]
-        out = np.empty((len(cubes), len(windows), *cubes[0].shape[1:]), np.float32)
-        kernels.high_pass(
-            cubes, self.channels, stars, part.start, windows, out.reshape(*out.shape[:2], -1)
-        )
-        return out
+        return self._filtered(cubes, self.channels, stars, part)
 
     def of_spectra(self, spectra: Array) -> Array:
-        """Filtered `(n, channel)` spectra."""
-        cube = np.zeros((int(self.channels[-1]) + 1, 1, len(spectra)))
-        cube[self.channels, 0] = spectra.T
-        ones = np.ones((1, len(self.channels)), np.float32)
-        filtered = self.of_cubes([cube], ones, slice(0, None))[0, :, 0]
+        """Filtered `(n, channel)` spectra, with 0 where a sample is missing."""
+        every = np.arange(len(self.channels), dtype=np.uintp)
+        ones = np.ones((1, len(every)), np.float32)
+        filtered = self._filtered([spectra.T[:, None]], every, ones, slice(0, None))[0, :, 0]
         filtered[np.isnan(filtered)] = 0
         return np.ascontiguousarray(filtered.T, np.float64)
+
+    def _filtered(
+        self, cubes: Sequence[Array], channels: Array, stars: Array, part: slice
+    ) -> Array:
+        windows = self._windows[part]
+        out = np.empty((len(cubes), len(windows), *cubes[0].shape[1:]), np.float32)
+        planes = out.reshape(*out.shape[:2], -1)
+        kernels.high_pass(cubes, channels, stars, part.start, windows, planes)
+        return out
 
     def transposed(self, spectra: Array) -> Array:
         """The weights whose product with raw data equals that of `spectra` with filtered data."""
@@ -84,8 +87,9 @@ def filtered_template(
     """The `(velocity, channel)` high-passed template, scaled to unit sum before the filter."""
     spectra = observation.spectra(template, np.append(0, velocities))
     high_pass = high_pass or HighPass(observation.channels)
-    filtered = high_pass.of_spectra(spectra[1:] / (np.abs(spectra[0]).sum() or 1))
-    if not np.abs(filtered).max() * filtered.shape[1] > 1e-6:
+    spectra *= 1 / (np.abs(spectra[0]).sum() or 1)
+    filtered = high_pass.of_spectra(spectra[1:])
+    if not max(filtered.max(), -filtered.min()) * filtered.shape[1] > 1e-6:
         raise InputError(f"{template.name} has no lines in the unmasked channels")
     return filtered
 
@@ -121,10 +125,12 @@ def cross_correlate(obs: Observation, template: Template, velocities: Any = None
         raise InputError("the correlation would take over 16 GB; use fewer velocities or exposures")
     out = np.empty((times, len(grid), height * width), np.float32)
     ends, aperture = _segment_ends(channels).tolist(), obs.star_aperture()
-    for epoch in obs.epochs():
-        factors = _factors(folded_weights(obs.take(epoch), template, grid))
+    epochs = obs.epochs()
+    for epoch in epochs:
+        factors = _factors(folded_weights(obs.take(epoch) if epochs[1:] else obs, template, grid))
+        # Exposures go together unless another lies between them, or each has its own given star.
         apart = 1 if obs.star_spectrum is None else 0
-        for run in np.split(epoch, np.flatnonzero(np.diff(epoch) > apart) + 1):
+        for run in np.split(epoch, np.flatnonzero(epoch[1:] - epoch[:-1] > apart) + 1):
             star = None if obs.star_spectrum is None else obs.star_spectrum[run[0], channels]
             for part, cubes in obs.exposures.take(run).batches("Correlating"):
                 kernels.correlate(

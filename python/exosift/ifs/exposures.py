@@ -8,6 +8,7 @@ import numpy as np
 
 from exosift._arrays import Array
 from exosift._core import ifs as kernels
+from exosift._errors import InputError
 from exosift._progress import progress
 
 _BATCH_BYTES = 1 << 25
@@ -28,6 +29,26 @@ def native_copy(cube: Array) -> Array:
     copy = np.empty(cube.shape, np.float32)
     kernels.decode(cube, copy)
     return copy
+
+
+def leading_axes(
+    shape: tuple[int, ...], channels: int | None, times: int | None, axes: str | None
+) -> Callable[[Array], Array]:
+    """The function that views an array of `shape` as `(time, channel, y, x)`."""
+    if axes not in (None, "time-channel", "channel-time"):
+        raise InputError(f"axes must be 'time-channel' or 'channel-time', not {axes!r}")
+    if len(shape) == 3:
+        broadband = channels is None or (channels == 1 and shape[0] > 1)
+        return (lambda array: array[:, None]) if broadband else (lambda array: array[None])
+    if len(shape) != 4:
+        raise InputError(f"cube must have 3 or 4 axes, but its shape is {shape}")
+    if axes is None and shape[0] == shape[1] > 1:
+        raise InputError(
+            f"the cube's first two axes are both {shape[0]} long; say which is which with "
+            "axes='time-channel' or axes='channel-time'"
+        )
+    swapped = axes == "channel-time" if axes else shape[0] == channels and times in (None, shape[1])
+    return (lambda array: array.swapaxes(0, 1)) if swapped else (lambda array: array)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The default detector: a matched filter for a bank of templates, in calibrated sigmas."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -160,13 +160,18 @@ class MatchedFilter(Detector):
             for bank, (formal, filters) in enumerate(zip(self._formal, self.filters, strict=True))
         ]
 
+    def bright_views(self) -> Iterator[tuple[Array, list[Array]]]:
+        """For each subtracted source: every pixel's distance in FWHM, and `scores` with it back."""
+        for source in self._sources:
+            apart = distances(self.stack.shape, (source.x, source.y)) / self.observation.fwhm
+            yield apart, self._scores_with(source)
+
     @cached_property
     def _restored(self) -> Array:
         """The best score of each subtracted source, faded out before its halo; -inf elsewhere."""
         restored = np.full(self.stack.shape, -np.inf)
-        for source in self._sources:
-            apart = distances(restored.shape, (source.x, source.y)) / self.observation.fwhm
-            faded = _best(self._scores_with(source)) * np.clip(3 - 2 * apart, 0, 1)
+        for apart, scores in self.bright_views():
+            faded = _best(scores) * np.clip(3 - 2 * apart, 0, 1)
             restored = np.where(faded > 0, np.maximum(restored, faded), restored)
         return restored
 

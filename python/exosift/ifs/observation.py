@@ -2,7 +2,6 @@
 
 import copy
 import logging
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +12,7 @@ from exosift._core import ifs as kernels
 from exosift._errors import InputError
 from exosift._files import PathLike
 from exosift.ifs import star_finding
-from exosift.ifs.exposures import Exposures
+from exosift.ifs.exposures import Exposures, leading_axes
 from exosift.ifs.sky import Sky
 from exosift.ifs.template import Template
 from exosift.ifs.wavelengths import to_vacuum
@@ -23,26 +22,6 @@ log = logging.getLogger(__name__)
 TELLURIC_GAP = (1.81, 1.93)
 _LIMITS = {"exposures": 100_000, "channels": 200_000, "rows": 4096, "columns": 4096}
 _FEWEST_CHANNELS = 32
-
-
-def leading_axes(
-    shape: tuple[int, ...], channels: int | None, times: int | None, axes: str | None
-) -> Callable[[Array], Array]:
-    """The function that views an array of `shape` as `(time, channel, y, x)`."""
-    if axes not in (None, "time-channel", "channel-time"):
-        raise InputError(f"axes must be 'time-channel' or 'channel-time', not {axes!r}")
-    if len(shape) == 3:
-        broadband = channels is None or (channels == 1 and shape[0] > 1)
-        return (lambda array: array[:, None]) if broadband else (lambda array: array[None])
-    if len(shape) != 4:
-        raise InputError(f"cube must have 3 or 4 axes, but its shape is {shape}")
-    if axes is None and shape[0] == shape[1] > 1:
-        raise InputError(
-            f"the cube's first two axes are both {shape[0]} long; say which is which with "
-            "axes='time-channel' or axes='channel-time'"
-        )
-    swapped = axes == "channel-time" if axes else shape[0] == channels and times in (None, shape[1])
-    return (lambda array: array.swapaxes(0, 1)) if swapped else (lambda array: array)
 
 
 class Observation:
@@ -330,7 +309,8 @@ class Observation:
                 f"a template must be an exosift.ifs.Template, not {type(template).__name__}"
             )
         observed = velocities - self.barycentric_velocity.mean()
-        return template.sample(self.used_wavelength, self.resolving_power[self.channels], observed)
+        channels = self.channels
+        return template.sample(self._spectral()[channels], self.resolving_power[channels], observed)
 
     def star_aperture(self) -> list[tuple[int, int, float]]:
         """The `(y, x, weight)` of pixels within 1 FWHM of the star; none if its flux is given."""

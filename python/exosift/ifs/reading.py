@@ -15,10 +15,10 @@ from exosift._errors import InputError
 from exosift._files import Paths, list_files
 from exosift.ifs import headers as header_facts
 from exosift.ifs import side_files
-from exosift.ifs.exposures import Exposures
+from exosift.ifs.exposures import Exposures, leading_axes
 from exosift.ifs.fits_files import SUFFIXES, Image, open_fits
 from exosift.ifs.headers import Headers
-from exosift.ifs.observation import Observation, leading_axes
+from exosift.ifs.observation import Observation
 
 log = logging.getLogger(__name__)
 

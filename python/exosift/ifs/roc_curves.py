@@ -103,17 +103,13 @@ def mroc(
     rings = floats(annuli, "annuli", ndim=2, finite=True)
     if rings.shape[1] != 2 or not len(rings):
         raise InputError("annuli must be (inner, outer) pairs")
-    methods = (
-        method.values()
-        if isinstance(method, Mapping)
-        else [method]
-        if isinstance(method, str) or callable(method)
-        else method
-    )
-    made = [make_detector(observation, template, each, velocities) for each in methods]
-    detectors = dict(
-        zip(method if isinstance(method, Mapping) else [d.name for d in made], made, strict=True)
-    )
+    methods = [method] if isinstance(method, str) or callable(method) else method
+    made = [
+        make_detector(observation, template, each, velocities)
+        for each in (methods.values() if isinstance(methods, Mapping) else methods)
+    ]
+    labels = methods if isinstance(methods, Mapping) else [detector.name for detector in made]
+    detectors = dict(zip(labels, made, strict=True))
     injector = injector_for(observation, template, planet, velocity)
     shares = (np.arange(_SEPARATIONS_IN_ANNULUS) + 0.5) / _SEPARATIONS_IN_ANNULUS
     places = []

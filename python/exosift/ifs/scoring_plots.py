@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from exosift.ifs.contrast_curves import ContrastCurve
     from exosift.ifs.roc_curves import Mroc
 
+_MOST_LABELLED = 4
+"""The thresholds of more curves would be written over each other."""
+
 
 def curves_figure(result: "Mroc", *, most_false: float = 1.0) -> "Figure":
     table = result.table
@@ -36,7 +39,8 @@ def curves_figure(result: "Mroc", *, most_false: float = 1.0) -> "Figure":
             rows = table[chosen & (table["method"] == name)]
             false, found = rows["mean_false_positives"].data, rows["true_positive_rate"].data
             (line,) = axes.plot(false, found, marker=".", label=name)
-            for index in {int(np.argmax(false <= level)) for level in (most_false, 0)}:
+            labelled = (most_false, 0) if len(result.examples) <= _MOST_LABELLED else ()
+            for index in {int(np.argmax(false <= level)) for level in labelled}:
                 axes.annotate(
                     f" {rows['threshold'][index]:.3g}",
                     (false[index], found[index]),

@@ -18,6 +18,7 @@ _SHORTEST_BAND = 96
 _KNOT_SPACING = 0.045
 """In ln(wavelength). Speckles move with wavelength, so the continuum changes on this scale."""
 _CLIP = 6.0
+_EVERY = slice(None)
 
 
 def star_spectra(
@@ -103,6 +104,8 @@ class StarlightFitter:
         )
         synthesis[: len(star)] = basis / weight
         synthesis = synthesis.reshape(-1, kernels.BLOCK, basis.shape[1]).swapaxes(1, 2).copy()
+        if self.observation.star_spectrum is not None:
+            cube = _without_saturation(cube)
         cubes = [cube] if variance is None else [cube, variance]
         self.residuals.fit(
             cubes, scale, star.astype(np.float32), (basis * weight).astype(np.float32), synthesis
@@ -118,8 +121,6 @@ class StarlightFitter:
                 yield from zip(cubes, star_spectra(chosen, cubes, part), strict=True)
 
         for place, (cube, star) in enumerate(progress(loaded(), description, len(indices))):
-            if chosen.star_spectrum is not None:
-                cube = _without_saturation(cube)
             if self.fit(cube, star, None if chosen.variance is None else chosen.variance[place]):
                 yield int(indices[place]), star
 
@@ -179,8 +180,11 @@ class StarlightFitter:
         if self.observation.tellurics:
             return hydrogen.fitted_lines(self.observation.used_wavelength, star, self.splines)
         seen = star > 0
-        continuum = self.splines @ np.linalg.lstsq(self.splines[seen], star[seen])[0]
+        continuum = self._smoothed(star, seen)
         return np.where(seen & (continuum > 0), star / np.maximum(continuum, 1e-300), 1)
+
+    def _smoothed(self, spectrum: Array, used: Array | slice = _EVERY) -> Array:
+        return self.splines @ np.linalg.lstsq(self.splines[used], spectrum[used])[0]
 
     def contrast_spectra(
         self, template: Template, velocities: Array, star: Array, temperature: float = 8000.0
@@ -194,7 +198,7 @@ class StarlightFitter:
         if template.is_molecule:
             # The star's lines would let any planet pass for one that holds this molecule.
             logarithm = np.log(np.maximum(intrinsic / intrinsic.max(), 1e-30))
-            intrinsic = np.exp(self.splines @ np.linalg.lstsq(self.splines, logarithm)[0])
+            intrinsic = np.exp(self._smoothed(logarithm))
         ratio = self.observation.spectra(template, velocities) / intrinsic
         total = np.abs(ratio @ star)[:, None]
         return ratio * (star.sum() / np.where(total > 0, total, np.inf))

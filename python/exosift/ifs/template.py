@@ -15,6 +15,11 @@ from exosift.ifs.wavelengths import MICROMETRES_IN, resample, to_micrometres, to
 log = logging.getLogger(__name__)
 
 _SAMPLES_PER_ELEMENT = 16
+# Averaging over each sample has already broadened the spectrum by a variance of 1/12.
+_KERNEL = np.exp(
+    -0.5 * np.arange(-40, 41) ** 2 / ((_SAMPLES_PER_ELEMENT / FWHM_PER_SIGMA) ** 2 - 1 / 12)
+)
+_KERNEL /= _KERNEL.sum()
 _FEWEST_SAMPLES_PER_ELEMENT = 1.5
 _LONGEST_GAP = 30
 """In resolution elements."""
@@ -126,9 +131,8 @@ class Template:
         if len(wavelength) > 2:
             # No instrument resolves more than the width of a channel.
             steps = np.diff(logarithm)
-            power = np.minimum(
-                power, 1.5 / np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])
-            )
+            steps = np.concatenate([steps[:1], steps, steps[-1:]])
+            power = np.minimum(power, 1.5 / np.minimum(steps[:-1], steps[1:]))
         own = self._in_micrometres(wavelength)
         self._check(own, wavelength, power)
 
@@ -138,15 +142,14 @@ class Template:
             logarithm[0] - max(shifts.max(), 0) - margin,
             logarithm[-1] - min(shifts.min(), 0) + margin,
         )
-        knots = np.r_[ends[0], logarithm, ends[1]]
-        elements = np.r_[0, np.cumsum(np.diff(knots) * np.r_[power, power[-1]])]
-        edges = np.interp(np.arange(0, elements[-1], 1 / _SAMPLES_PER_ELEMENT), elements, knots)
-        fine = self._means(own, np.exp(edges))
-        sigma = np.sqrt((_SAMPLES_PER_ELEMENT / FWHM_PER_SIGMA) ** 2 - 1 / 12)
-        kernel = np.exp(-0.5 * (np.arange(-40, 41) / sigma) ** 2)
-        smooth = np.convolve(np.pad(fine, 40, mode="edge"), kernel / kernel.sum(), mode="valid")
-        places = np.interp(logarithm - shifts[:, None], knots, elements) * _SAMPLES_PER_ELEMENT
-        return resample(smooth, places - 0.5)
+        knots = np.concatenate([ends[:1], logarithm, ends[1:]])
+        samples = np.zeros(len(knots))
+        np.cumsum(
+            np.diff(knots) * np.append(power, power[-1]) * _SAMPLES_PER_ELEMENT, out=samples[1:]
+        )
+        edges = np.interp(np.arange(samples[-1]), samples, knots)
+        smooth = kernels.smooth(self._means(own, np.exp(edges)), _KERNEL)
+        return resample(smooth, np.interp(logarithm - shifts[:, None], knots, samples - 0.5))
 
     def on_grid(self, wavelength: Array) -> Array:
         """The mean flux around each of a fine grid of wavelengths, with no broadening."""
@@ -195,7 +198,7 @@ class Template:
                 )
             return
         elements = data / power
-        above = np.clip(np.searchsorted(own, data), 1, len(own) - 1)
+        above = 1 + np.searchsorted(own[1:-1], data)
         steps = own[above] - own[above - 1]
         outside = (data < own[0] - elements) | (data > own[-1] + elements)
         each = (elements / steps)[~outside]

@@ -66,7 +66,7 @@ def write_table(table: Any, path: PathLike) -> None:
             block = rows[: count - start]
             for name, values in columns.items():
                 block[name] = values[start : start + _ROWS_AT_ONCE]
-            file.write(block.view(np.uint8))
+            file.write(block.view(np.uint8).data)
         file.write(padding(count * rows.itemsize))
         file.write(header([*_extension("IMAGE", len(record)), ("EXTNAME", METADATA)]))
         file.write(record + padding(len(record)))

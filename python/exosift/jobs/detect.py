@@ -10,6 +10,11 @@ from exosift._errors import InputError
 if TYPE_CHECKING:
     from exosift.ifs import Detection, Observation, Template
 
+SUMMARY_COLUMNS = (
+    *("x", "y", "separation", "position_angle"),
+    *("velocity", "score", "false_alarm_probability"),
+)
+
 
 @dataclass(frozen=True)
 class Search:
@@ -171,14 +176,5 @@ class DetectJob(Search):
         found = self.search()
         found.save(out)
         best = found.candidates[:1]
-        names = (
-            "x",
-            "y",
-            "separation",
-            "position_angle",
-            "velocity",
-            "score",
-            "false_alarm_probability",
-        )
-        summary = {name: float(best[name].value[0]) for name in names if len(best)}
+        summary = {name: float(best[name].value[0]) for name in SUMMARY_COLUMNS if len(best)}
         return {"method": found.detector.name} | summary

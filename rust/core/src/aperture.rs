@@ -38,6 +38,8 @@ fn angle<S: Simd>(simd: S, sine: f64x8<S>, cosine: f64x8<S>) -> f64x8<S> {
 }
 
 /// The pixel edges along one axis, in radii from the centre and clamped to the circle.
+///
+/// One more follows the whole vectors. It is always beyond the circle, so it never changes.
 #[derive(Clone)]
 struct Edges {
     offset: Vec<f64>,
@@ -53,7 +55,7 @@ impl Edges {
             .enumerate()
         {
             let index = f64x8::from_fn(simd, |lane| lane as f64) + (block * LANES) as f64;
-            let signed = ((index + first_edge) / radius).max(-1.0).min(1.0);
+            let signed = ((index + first_edge) * radius.recip()).max(-1.0).min(1.0);
             let sine = signed.abs();
             let cosine = ((-sine + 1.0) * (sine + 1.0)).sqrt();
             signed.store_slice(offset);
@@ -78,10 +80,10 @@ impl Circle {
     /// A circle with a finite, positive radius, not yet placed.
     pub fn new(radius: f64) -> Self {
         let size = (2.0 * radius).ceil() as usize + 1;
-        let stride = (size + 1).next_multiple_of(LANES);
+        let stride = size.next_multiple_of(LANES);
         let edges = Edges {
-            offset: vec![0.0; stride],
-            area_under_arc: vec![0.0; stride],
+            offset: vec![1.0; stride + 1],
+            area_under_arc: vec![FRAC_PI_4; stride + 1],
         };
         Self {
             radius,
@@ -105,10 +107,7 @@ impl Circle {
         for start in (0..self.size).step_by(LANES) {
             let load = |values: &[f64]| {
                 let low = f64x8::from_slice(simd, &values[start..start + LANES]);
-                let next = values
-                    .get(start + LANES)
-                    .unwrap_or(&values[start + LANES - 1]);
-                (low, low.shift_elements_left::<1>(*next))
+                (low, low.shift_elements_left::<1>(values[start + LANES]))
             };
             let (x0, x1) = load(&self.columns.offset);
             let (arc0, arc1) = load(&self.columns.area_under_arc);

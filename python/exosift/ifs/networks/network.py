@@ -1,7 +1,6 @@
 """A trained network, and its file."""
 
 import json
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from exosift._archives import read_arrays, write_arrays
 from exosift._arrays import Array, floats, number, whole_number
 from exosift._errors import InputError
-from exosift._files import PathLike, atomic, provenance
+from exosift._files import PathLike, provenance
 from exosift.ifs.networks.tensors import TENSORS
 from exosift.ifs.observation import Observation
 from exosift.ifs.template import Template
@@ -153,8 +153,8 @@ class Network:
         """Write the weights and settings as one NumPy `.npz` archive, whatever the suffix."""
         header = provenance(FORMAT, FORMAT_VERSION, (), self.layout.settings())
         text = json.dumps(header | {"training": self.training})
-        with atomic(path) as draft, draft.open("wb") as file:
-            np.savez(file, *self.weights, header=np.array(text))
+        arrays = {f"arr_{index}": weight for index, weight in enumerate(self.weights)}
+        write_arrays(path, arrays | {"header": np.array(text)})
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -166,7 +166,7 @@ class Network:
             raise InputError(f"{path}: {error}") from None
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
-        except Exception:  # The zip and NumPy readers raise many kinds on a damaged file.
+        except Exception:
             raise InputError(f"{path} is not an exosift network, or is damaged") from None
         from exosift.ifs.networks.architectures import build
 
@@ -177,16 +177,13 @@ class Network:
 
 
 def _read(path: PathLike) -> tuple[dict[str, Any], list[Array]]:
-    with zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > _LARGEST_FILE:
-            raise InputError(f"a network takes at most {_LARGEST_FILE >> 20} MB")
-    with np.load(path, allow_pickle=False) as arrays:
-        header = json.loads(arrays["header"].item())
-        if header["format"] != FORMAT:
-            raise ValueError
-        if (version := header["format_version"]) != FORMAT_VERSION:
-            raise InputError(f"it has format version {version}, which needs a newer exosift")
-        return header, [
-            floats(arrays[f"arr_{index}"], "a weight", dtype=np.float32, finite=True)
-            for index in range(len(arrays) - 1)
-        ]
+    arrays = read_arrays(path, _LARGEST_FILE)
+    header = json.loads(arrays.pop("header").item())
+    if header["format"] != FORMAT:
+        raise ValueError
+    if (version := header["format_version"]) != FORMAT_VERSION:
+        raise InputError(f"it has format version {version}, which needs a newer exosift")
+    return header, [
+        floats(arrays[f"arr_{index}"], "a weight", dtype=np.float32, finite=True)
+        for index in range(len(arrays))
+    ]

@@ -17,7 +17,7 @@ from exosift.ifs.correlation import HighPass, filtered_template
 from exosift.ifs.injection import Injector
 from exosift.ifs.matched import MatchedFilter
 from exosift.ifs.observation import Observation
-from exosift.ifs.rotation import derotate, distances
+from exosift.ifs.rotation import derotate
 from exosift.ifs.starlight import no_starlight, star_spectra
 from exosift.ifs.template import Template
 
@@ -203,10 +203,8 @@ class WeightedTensor(Tensor):
     def _with_bright_cores(self, matched: MatchedFilter) -> Array:
         """The matched filter subtracts bright sources. Put back their cores, but not the rings."""
         values = rest = matched.scores[0]
-        for source in matched._sources:
-            radius = distances(self.covered.shape, (source.x, source.y)) / self.observation.fwhm
-            core = np.exp(-((radius[:, :, None] / _RESTORED) ** 4))
-            values = values + core * (matched._scores_with(source)[0] - rest)
+        for apart, scores in matched.bright_views():
+            values = values + np.exp(-((apart[:, :, None] / _RESTORED) ** 4)) * (scores[0] - rest)
         return values * matched.stack.covered[:, :, None]
 
     def _fill_decoys(self, matched: MatchedFilter, maps: Array) -> None:

@@ -108,7 +108,11 @@ def _alternatives(panel: Any, fit: "Fit", leading: list[Leader]) -> None:
     panel.axvline(centre, c=_MODEL, lw=1)
     panel.hlines(places, depths - errors, depths + errors, color=_OTHER, lw=1)
     panel.scatter(depths, places, s=6 + 50 * weights, c=_DATA, zorder=3)
-    panel.set_yticks(places, labels, fontsize=8)
+    # As text, since a tick for each would take a tenth of the plot's time.
+    panel.set_yticks([])
+    beside = {"transform": panel.get_yaxis_transform(), "ha": "right", "va": "center", "size": 8}
+    for place, label in zip(places, labels, strict=True):
+        panel.text(-0.025, place, label, **beside)
     panel.set_xlim(centre - 6 * error, centre + 6 * error)
     panel.locator_params(axis="x", nbins=4)
     panel.set_xlabel(f"{'Eclipse' if kind == 'depth' else 'Transit'} depth (ppm); area is weight")

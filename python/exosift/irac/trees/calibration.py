@@ -9,7 +9,7 @@ import numpy as np
 from exosift._arrays import Array
 from exosift._errors import InputError
 from exosift.irac.trees import dimming
-from exosift.irac.trees.coverage import Coverage
+from exosift.irac.trees.coverage import Coverage, distinct
 from exosift.irac.trees.features import Pixel, measure_features, stamp_centers
 from exosift.irac.trees.levels import relative_gain
 from exosift.irac.trees.rows import Rows, Table
@@ -108,7 +108,7 @@ def pool(
     _enough(int(kept.sum()), "near others on the pixel, with every feature")
     if not np.ptp(frames.gain[kept]):
         raise InputError("the flux is the same in every frame, so there is no gain to learn")
-    group = np.unique(np.concatenate(groups)[kept], return_inverse=True)[1]
+    group = distinct(np.concatenate(groups)[kept])[1]
     gain = np.full(len(frames), np.nan)
     gain[kept] = relative_gain(frames.gain[kept], frames.x[kept], frames.y[kept], group)
     return replace(frames, gain=gain).select(np.isfinite(gain)), center

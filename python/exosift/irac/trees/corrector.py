@@ -74,13 +74,17 @@ class Corrector:
 
         This checks only the channel and aperture. `calibrate` also checks that the result is safe.
         """
-        rows = self.rows(table)
+        return self._predict(self.rows(table))
+
+    def _predict(self, rows: Rows) -> Array:
         features = measure_features(rows, self.features, self.center)
         return rows.scattered(self.forest.predict(features), np.nan)
 
     def covers(self, table: Any) -> Array:
         """Whether the star lies, in each row, where the calibration has enough frames."""
-        rows = self.rows(table)
+        return self._covers(self.rows(table))
+
+    def _covers(self, rows: Rows) -> Array:
         return rows.scattered(self.coverage.holds(rows["x"], rows["y"]), False)
 
     def calibrate(self, table: Any, *, extrapolate: bool = False, insist: bool = False) -> Array:
@@ -92,10 +96,11 @@ class Corrector:
         """
         if self.leak and not insist:
             raise InputError(f"the model is unsafe, because {self.leak}; insist to use it anyway")
-        gain = self.predict(table)
+        rows = self.rows(table)
+        gain = self._predict(rows)
         if np.isnan(gain).all():
             raise InputError(f"no frame has a position and all of {', '.join(self.features)}")
-        outside = ~self.covers(table) & np.isfinite(gain)
+        outside = ~self._covers(rows) & np.isfinite(gain)
         if extrapolate and outside.any():
             log.warning("Extrapolating for %d frames outside the calibration", outside.sum())
         elif outside.any():
@@ -114,7 +119,7 @@ class Corrector:
         columns = Table(table)
         for name, stated in columns.setup().items():
             own = getattr(self, name)
-            if None in (own, stated):
+            if None in (own, stated) or own == stated:
                 continue
             if np.shape(own) != np.shape(stated) or not np.allclose(own, stated):
                 raise InputError(f"the table's {name} is {stated}, but the model's is {own}")

@@ -85,8 +85,11 @@ def _smear(rows: Rows, _: Pixel) -> Array:
     Vibration widens the star and so changes the gain. One frame measures that too noisily to learn
     from, and `noise_pixels` itself differs between stars; this does neither.
     """
+    rows = rows.undimmed
+    if "smear" in rows.cache:
+        return rows.cache["smear"]
     x, y, width = rows["x"], rows["y"], np.log(rows["noise_pixels"])
-    smear = np.zeros(len(rows))
+    smear = rows.cache["smear"] = np.zeros(len(rows))
     for start, stop in pairwise([0, *1 + np.flatnonzero(np.diff(rows.observation)), len(rows)]):
         good = start + np.flatnonzero(rows.usable[start:stop] & np.isfinite(width[start:stop]))
         if len(good) < _FEWEST_SMEAR_FRAMES:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from exosift._core import threads
 from exosift._errors import InputError
 from exosift._progress import progress
 from exosift.irac.trees.calibration import Calibration
+from exosift.irac.trees.coverage import distinct
 from exosift.irac.trees.features import FEATURES
 from exosift.irac.trees.forest import PPM, Forest
 
@@ -60,16 +61,11 @@ class Learner:
         checking: Calibration | None = None,
     ) -> None:
         self._model, self._seed = model, seed
-        self._features, self._ppm = frames.features, (frames.gain - 1) / PPM
+        self._frames = frames
         if model == "xgboost":
-            import xgboost
-
-            steps = [FEATURES[name].steps or 0 for name in names]
-            self._matrix = _matrix(self._features, self._ppm, steps)
-            self._checking = checking and (
-                xgboost.DMatrix(checking.features.T, nthread=_cores(checking.features.size)),
-                (checking.gain - 1) / PPM,
-            )
+            grid = _Grid.of(frames.features, [FEATURES[name].steps or 0 for name in names])
+            self._matrix = _matrix(frames, grid)
+            self._checking = None if checking is None else _matrix(checking, grid)
 
     def grow(self, settings: Mapping[str, Any]) -> Forest:
         """The trees that these settings give."""
@@ -90,7 +86,8 @@ class Learner:
         if not set(settings) <= set(_ADJUSTABLE):
             raise ValueError(f"boosting takes only {', '.join(_ADJUSTABLE)}")
         # A booster updates its predictions for these matrices with only the newest trees.
-        booster = xgboost.Booster(parameters, [self._matrix, *(self._checking or ())[:1]])
+        checking = self._checking
+        booster = xgboost.Booster(parameters, [self._matrix, *filter(None, [checking])])
         least_error, best = np.inf, rounds
         for count in progress(range(1, rounds + 1), "Growing trees"):
             if count == 1:
@@ -98,8 +95,11 @@ class Learner:
                 _interruptible(lambda: booster.update(self._matrix, 0))
             else:
                 booster.update(self._matrix, count - 1)
-            if self._checking and (count % _ROUNDS_BETWEEN_CHECKS == 0 or count == rounds):
-                error = np.mean((booster.predict(self._checking[0]) - self._checking[1]) ** 2)
+            if checking is not None and (count % _ROUNDS_BETWEEN_CHECKS == 0 or count == rounds):
+                errors = (booster.predict(checking) - checking.get_label()).astype(float)
+                error = np.sum(
+                    errors**2 * (weights if len(weights := checking.get_weight()) else 1)
+                )
                 if error < least_error:
                     least_error, best = error, count
                 elif count > (1 + _PATIENCE) * best + 2 * _ROUNDS_BETWEEN_CHECKS:
@@ -110,7 +110,7 @@ class Learner:
         from sklearn.ensemble import RandomForestRegressor
         from sklearn.tree import DecisionTreeRegressor
 
-        rows, ppm = self._features.T, self._ppm
+        rows, ppm = self._frames.features.T, (self._frames.gain - 1) / PPM
         if self._model == "tree":
             tree = DecisionTreeRegressor(**settings, random_state=self._seed)
             _interruptible(lambda: tree.fit(rows, ppm))
@@ -129,26 +129,41 @@ def _cores(values: int) -> int:
     return max(1, min(threads(), values // _VALUES_PER_CORE))
 
 
-def _matrix(features: Array, ppm: Array, steps: Sequence[int]) -> Any:
-    """XGBoost's input. If every feature has steps, frames on the same ones become one row.
+class _Grid(NamedTuple):
+    """Even steps along each feature."""
+
+    low: Array
+    width: Array
+    steps: Sequence[int]
+
+    @classmethod
+    def of(cls, features: Array, steps: Sequence[int]) -> "_Grid | None":
+        """`None` unless every feature has steps."""
+        if not all(steps):
+            return None
+        some = features[:, :: 1 + features.shape[1] // 50_000]
+        low, high = np.percentile(some, [0.01, 99.99], axis=1)
+        return cls(low, np.maximum(high - low, 1e-6) / steps, steps)
+
+
+def _matrix(frames: Calibration, grid: _Grid | None) -> Any:
+    """XGBoost's input. Frames on the same steps of a grid become one row.
 
     With a squared error, such a row weighted by its frames gives the trees that they would.
     A `QuantileDMatrix` would be smaller, but turns a Ctrl-C during its making into an error.
     """
     import xgboost
 
-    if not all(steps):
-        return xgboost.DMatrix(features.T, ppm, nthread=_cores(features.size))
-    low, high = np.percentile(features[:, :: 1 + len(ppm) // 50_000], [0.01, 99.99], axis=1)
-    width = np.maximum(high - low, 1e-6) / steps
-    places = [((v - a) / w).astype(np.int32) for v, a, w in zip(features, low, width, strict=True)]
-    cell = np.ravel_multi_index(places, steps, mode="clip")
-    counts = np.bincount(cell)
-    filled = np.flatnonzero(counts)
-    # XGBoost splits at the lowest value on the right, so a row stands at its step's lower edge.
-    edges = low + width * np.column_stack(np.unravel_index(filled, steps))
-    means = np.bincount(cell, ppm)[filled] / counts[filled]
-    return xgboost.DMatrix(edges, means, weight=counts[filled], nthread=_cores(edges.size))
+    rows, ppm, weights = frames.features.T, (frames.gain - 1) / PPM, None
+    if grid is not None:
+        along = zip(frames.features, grid.low, grid.width, strict=True)
+        places = [((values - low) / width).astype(np.int32) for values, low, width in along]
+        filled, cell = distinct(np.ravel_multi_index(places, grid.steps, mode="clip"))
+        # XGBoost splits at the lowest value on the right, so a row stands at its step's lower edge.
+        rows = grid.low + grid.width * np.column_stack(np.unravel_index(filled, grid.steps))
+        weights = np.bincount(cell).astype(float)
+        ppm = np.bincount(cell, ppm) / weights
+    return xgboost.DMatrix(rows, ppm, weight=weights, nthread=_cores(rows.size))
 
 
 def _interruptible(work: Callable[[], Any]) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from exosift._arrays import Array, robust_std
-from exosift.irac.trees.coverage import cell_numbers
+from exosift.irac.trees.coverage import distinct, occupied_cells
 
 _DEGREE = 5
 # Priors, each as a number of frames: a cell departs from the surface by a tenth of a frame's
@@ -24,8 +24,8 @@ def relative_gain(flux: Array, x: Array, y: Array, group: Array) -> Array:
     from scipy.sparse.linalg import spsolve
 
     groups = group.max() + 1
-    cell = np.unique(cell_numbers(x, y), return_inverse=True)[1]
-    pairs, pair = np.unique(cell * groups + group, return_inverse=True)
+    cell = occupied_cells(x, y)[1]
+    pairs, pair = distinct(cell * groups + group)
     u, v = ((2 * p - p.min() - p.max()) / max(np.ptp(p), 0.1) for p in (x, y))
     counts = np.bincount(pair)
     u, v = (np.bincount(pair, p) / counts for p in (u, v))

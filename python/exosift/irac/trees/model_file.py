@@ -1,16 +1,16 @@
 """A corrector's file: a NumPy `.npz` archive of plain arrays and a JSON record."""
 
 import json
-import zipfile
 from collections.abc import Mapping
-from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
 
+from exosift._archives import read_arrays, write_arrays
 from exosift._arrays import Array, number
 from exosift._errors import InputError
-from exosift._files import PathLike, atomic
+from exosift._files import PathLike
 from exosift.irac.trees.coverage import Coverage
 from exosift.irac.trees.features import FEATURES
 from exosift.irac.trees.forest import Forest
@@ -36,43 +36,32 @@ def write_model(path: PathLike, model: Mapping[str, Any]) -> None:
     arrays = vars(model["forest"]) | {"cells": model["coverage"].cells, "sample": model["sample"]}
     record["base"] = arrays.pop("base")
     arrays["record"] = np.frombuffer(json.dumps(record).encode(), np.uint8)
-    with atomic(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)
+    write_arrays(path, arrays)
 
 
 def read_model(path: PathLike) -> dict[str, Any]:
     """The attributes that `write_model` wrote."""
     try:
-        with Path(path).open("rb") as file:
-            if file.read(1) == b"\x80":
-                raise ValueError(
-                    "it is a pickle, which could run any code; exosift convert-model converts "
-                    "the published model safely"
-                )
-            with zipfile.ZipFile(file) as archive:
-                return _attributes(archive)
+        return _attributes(read_arrays(path, _MOST_BYTES))
+    except UnpicklingError as error:
+        advice = "exosift convert-model converts the published model safely"
+        raise InputError(f"{path} cannot be read as a model: {error}; {advice}") from None
     except KeyError as error:
         raise InputError(f"{path} is not a model of exosift: it lacks {error}") from None
     except Exception as error:
-        # The zip and NumPy readers raise many kinds of exception on a damaged file.
         raise InputError(f"{path} cannot be read as a model: {error}") from None
 
 
-def _attributes(archive: zipfile.ZipFile) -> dict[str, Any]:
-    if sum(entry.file_size for entry in archive.infolist()) > _MOST_BYTES:
-        raise ValueError("it is larger than the limit of 2 GiB")
-
-    def array(name: str) -> Array:
-        with archive.open(f"{name}.npy") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
-
-    record = dict(json.loads(array("record").tobytes()))
+def _attributes(stored: dict[str, Array]) -> dict[str, Any]:
+    record = dict(json.loads(stored["record"].tobytes()))
     if (record["format"], record["format_version"]) != (FORMAT, VERSION):
         raise ValueError(
             f"its format is {record['format']} {record['format_version']}, "
             f"and this exosift reads {FORMAT} {VERSION}"
         )
-    arrays = {name: np.asarray(array(name), kind, order="C") for name, (kind, _) in _ARRAYS.items()}
+    arrays = {
+        name: np.asarray(stored[name], kind, order="C") for name, (kind, _) in _ARRAYS.items()
+    }
     facts = {name: record.pop(name) for name in _RECORDED}
     names = tuple(facts.pop("features"))
     if unknown := [name for name in names if name not in FEATURES]:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from exosift._report import new_figure
-from exosift.irac.trees.coverage import cell_centers, cell_numbers
+from exosift.irac.trees.coverage import cell_centers, occupied_cells
 from exosift.irac.trees.diagnosis import Diagnosis
 
 _WIDTH = 10.5
@@ -30,7 +30,8 @@ def _panels(count: int, height: float, **options: Any) -> tuple[Figure, list[Any
 def _gain(diagnosis: Diagnosis) -> Figure:
     features, x, y, measured = diagnosis.frames()
     predicted = diagnosis.corrector.forest.predict(features)
-    cells, cell, counts = np.unique(cell_numbers(x, y), return_inverse=True, return_counts=True)
+    cells, cell = occupied_cells(x, y)
+    counts = np.bincount(cell)
     shown = counts >= min(_FEWEST_IN_A_CELL, counts.max())
     figure, panels = _panels(2, 4.3)
     maps = {"Predicted gain": (predicted, "viridis")}

@@ -1,5 +1,6 @@
 """The columns of a photometry or light-curve table, as tree models need them."""
 
+import math
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,6 +27,7 @@ class Table:
             table = read_columns(table)
         self._table, self._headings = table, headings_of(table)
         self.meta = {str(k).lower(): v for k, v in getattr(table, "meta", {}).items()}
+        self._numbers: dict[str, Array] = {}
         self.time = days(self.stored("time"), "time")
         if self.time.ndim != 1:
             raise InputError(f"time must be one column, but its shape is {self.time.shape}")
@@ -39,13 +41,14 @@ class Table:
         return self._table[self._headings[name]]
 
     def numbers(self, name: str) -> Array:
-        shape = (len(self.time), 5, 5) if name == "pixels" else self.time.shape
-        values = (
-            plain(self.stored(name), name) if name == "pixels" else floats(self.stored(name), name)
-        )
-        if values.size != np.prod(shape) or values.shape[:1] != shape[:1]:
-            raise InputError(f"{name} must have the shape {shape}, but has {values.shape}")
-        return values.reshape(shape)
+        if name not in self._numbers:
+            stored, count = self.stored(name), len(self.time)
+            shape = (count, 5, 5) if name == "pixels" else (count,)
+            values = plain(stored, name) if name == "pixels" else floats(stored, name)
+            if values.size != math.prod(shape) or values.shape[:1] != (count,):
+                raise InputError(f"{name} must have the shape {shape}, but has {values.shape}")
+            self._numbers[name] = values.reshape(shape)
+        return self._numbers[name]
 
     def setup(self) -> dict[str, Any]:
         """The channel and the aperture, each `None` if the table does not state it."""
@@ -67,7 +70,7 @@ class Rows:
     """
 
     table: Table
-    index: Array
+    index: Array | slice
     cache: dict[str, Array] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -75,16 +78,16 @@ class Rows:
         known = np.isfinite(table.time)
         for axis in "xy":
             known &= np.abs(table.numbers(axis)) < 1e4
-        index = np.flatnonzero(known)
         if not (table.time[1:] >= table.time[:-1]).all():
-            index = index[np.argsort(table.time[index], kind="stable")]
-        return cls(table, index)
+            index = np.flatnonzero(known)
+            return cls(table, index[np.argsort(table.time[index], kind="stable")])
+        return cls(table, slice(None) if known.all() else np.flatnonzero(known))
 
     def __len__(self) -> int:
-        return len(self.index)
+        return len(self.time)
 
     def select(self, which: Array) -> "Rows":
-        return Rows(self.table, self.index[which])
+        return Rows(self.table, np.arange(len(self.table.time))[self.index][which])
 
     @cached_property
     def time(self) -> Array:
@@ -106,7 +109,7 @@ class Rows:
 
     @cached_property
     def _full_array(self) -> bool:
-        return 2 * int(np.sum(self.table.numbers("y") > SUBARRAY)) > len(self.table.time)
+        return 2 * int(np.count_nonzero(self.table.numbers("y") > SUBARRAY)) > len(self.table.time)
 
     def __getitem__(self, name: str) -> Array:
         if name not in self.cache:
@@ -114,13 +117,15 @@ class Rows:
         return self.cache[name]
 
     def _read(self, name: str) -> Array:
-        values = self.table.numbers(name).take(self.index, axis=0)
+        values = self.table.numbers(name)[self.index]
         if name in _AXES and self._full_array:
-            values -= SUBARRAY_CORNER[_AXES[name]]
+            return values - SUBARRAY_CORNER[_AXES[name]]
         return values
 
     def scattered(self, values: Array, elsewhere: float) -> Array:
         """`values` in the table's own order, with `elsewhere` for its other rows."""
+        if isinstance(self.index, slice):
+            return values
         result = np.full(len(self.table.time), elsewhere, values.dtype)
         result[self.index] = values
         return result

@@ -77,7 +77,7 @@ def search(
             waiting = [i for i in entrants if (i, number, share) not in results]
             for i in progress(waiting, f"Trying {len(entrants)} candidates on fold {number + 1}"):
                 forest = learner.grow(candidates[i])
-                results[i, number, share] = LOSSES[scoring](forest.predict, checking), len(forest)
+                results[i, number, share] = LOSSES[scoring](forest, checking), len(forest)
         for i in entrants:
             loss, trees = np.mean([results[i, number, share] for number in range(folds)], axis=0)
             records[i].update(folds=folds, frames=round(share * len(frames)), trees=round(trees))

@@ -156,6 +156,15 @@ fn resample(
     })
 }
 
+#[pyfunction]
+fn smooth<'py>(
+    values: PyReadonlyArray1<'py, f64>,
+    kernel: PyReadonlyArray1<f64>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (py, values, kernel) = (values.py(), elements(&values)?, elements(&kernel)?);
+    Ok(run(py, |_| resampling::smooth(values, kernel))?.into_pyarray(py))
+}
+
 /// The mean flux between each two edges.
 #[pyfunction]
 fn mean_between<'py>(
@@ -230,6 +239,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(high_pass_transposed, module)?)?;
     module.add_function(wrap_pyfunction!(resample, module)?)?;
     module.add_function(wrap_pyfunction!(mean_between, module)?)?;
+    module.add_function(wrap_pyfunction!(smooth, module)?)?;
     module.add_function(wrap_pyfunction!(decode, module)?)?;
     module.add_function(wrap_pyfunction!(votable_cells, module)?)?;
     module.add_function(wrap_pyfunction!(add_source, module)?)?;

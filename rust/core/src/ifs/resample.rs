@@ -63,6 +63,31 @@ where
     }
 }
 
+/// `values` convolved with a symmetric `kernel` of odd length. Past an end they hold the last value.
+pub fn smooth(values: &[f64], kernel: &[f64]) -> Result<Vec<f64>> {
+    const RUN: usize = 32;
+    require(
+        !values.is_empty() && kernel.len() % 2 == 1,
+        "the kernel must have a middle",
+    )?;
+    let mut padded = vec![values[0]; kernel.len() / 2];
+    padded.extend(values);
+    padded.resize(values.len() + kernel.len() + RUN, values[values.len() - 1]);
+    let mut runs = vec![[0.0; RUN]; values.len().div_ceil(RUN)];
+    dispatch!(Level::new(), _simd => for (index, run) in runs.iter_mut().enumerate() {
+        let mut sums = [0.0; RUN];
+        for (window, weight) in padded[index * RUN..].windows(RUN).zip(kernel) {
+            for lane in 0..RUN {
+                sums[lane] += weight * window[lane];
+            }
+        }
+        *run = sums;
+    });
+    let mut smoothed = runs.into_flattened();
+    smoothed.truncate(values.len());
+    Ok(smoothed)
+}
+
 /// The mean, between each two `edges`, of the straight lines that join `flux` at the rising `knots`.
 ///
 /// Past an end the spectrum holds its last value.

@@ -38,7 +38,7 @@ const SETTLED_SHARE: f64 = 0.02;
 
 /// How to measure each frame.
 pub struct Settings {
-    /// The apertures.
+    /// The apertures, from the smallest to the largest.
     pub radii: Vec<f64>,
     /// Which of them gives `flux`.
     pub main: usize,
@@ -116,31 +116,62 @@ impl Sky {
     }
 }
 
-/// The weighted sum of the pixels under a placed circle; NaN if it touches a missing one.
-#[inline(always)]
-fn aperture_sum<S: Simd>(simd: S, frame: Frame, circle: &Circle) -> f64 {
-    let (left, bottom) = circle.corner();
-    let zero = f64x8::splat(simd, 0.0);
-    let mut sum = zero;
-    for (y, weights) in (bottom..).zip(circle.rows()) {
-        let blocks = &weights.as_chunks::<8>().0[..circle.size().div_ceil(8)];
-        for (block, weights) in blocks.iter().enumerate() {
-            let (pixels, finite) = frame.run(simd, left + 8 * block as isize, y);
-            let pixels = finite
-                .select(pixels, f32x16::splat(simd, f32::NAN))
-                .widen()
-                .0;
-            let weights = f64x8::load_array_ref(simd, weights);
-            sum += weights.simd_gt(0.0).select(weights * pixels, zero);
+/// The pixels under the largest aperture, in double precision and with NaN for any that is missing.
+#[derive(Default)]
+struct Window {
+    corner: (isize, isize),
+    stride: usize,
+    pixels: Vec<f64>,
+}
+
+impl Window {
+    #[inline(always)]
+    fn load<S: Simd>(&mut self, simd: S, frame: Frame, largest: &Circle) {
+        (self.corner, self.stride) = (largest.corner(), largest.size().next_multiple_of(LANES));
+        // The empty rim of a smaller circle's square may reach past the largest's.
+        self.pixels.resize((largest.size() + 2) * self.stride, 0.0);
+        let rows = self
+            .pixels
+            .chunks_exact_mut(self.stride)
+            .take(largest.size());
+        for (y, row) in (self.corner.1..).zip(rows) {
+            for (x, run) in (self.corner.0..)
+                .step_by(LANES)
+                .zip(row.as_chunks_mut::<LANES>().0)
+            {
+                let (pixels, finite) = frame.run(simd, x, y);
+                let (low, high) = finite.select(pixels, f32x16::splat(simd, f32::NAN)).widen();
+                low.store_slice(&mut run[..8]);
+                high.store_slice(&mut run[8..]);
+            }
         }
     }
-    sum.reduce_sum()
+
+    /// The weighted sum of the pixels under a circle; NaN if it touches a missing one.
+    #[inline(always)]
+    fn sum<S: Simd>(&self, simd: S, circle: &Circle) -> f64 {
+        let (left, bottom) = circle.corner();
+        let first =
+            (bottom - self.corner.1) as usize * self.stride + (left - self.corner.0) as usize;
+        let zero = f64x8::splat(simd, 0.0);
+        let mut sum = zero;
+        for (start, weights) in (first..).step_by(self.stride).zip(circle.rows()) {
+            let pixels = self.pixels[start..][..weights.len()].as_chunks::<8>().0;
+            for (weights, pixels) in weights.as_chunks::<8>().0.iter().zip(pixels) {
+                let weights = f64x8::load_array_ref(simd, weights);
+                let products = weights * f64x8::load_array_ref(simd, pixels);
+                sum += weights.simd_gt(0.0).select(products, zero);
+            }
+        }
+        sum.reduce_sum()
+    }
 }
 
 struct Photometer<'a> {
     settings: &'a Settings,
     circles: Vec<Circle>,
     sample: Sample,
+    window: Window,
 }
 
 impl Photometer<'_> {
@@ -169,13 +200,16 @@ impl Photometer<'_> {
                 Some(radii) => Sky::in_annulus(simd, frame, [x, y], radii, &mut self.sample),
                 None => Sky::uniform(0.0),
             };
-            for circle in &mut self.circles {
+            for (index, circle) in self.circles.iter_mut().rev().enumerate() {
                 circle.place(simd, x, y);
+                if index == 0 {
+                    self.window.load(simd, frame, circle);
+                }
             }
             for ((circle, radius), flux) in
                 self.circles.iter().zip(&settings.radii).zip(&mut *fluxes)
             {
-                *flux = aperture_sum(simd, frame, circle) - PI * radius * radius * sky.level;
+                *flux = self.window.sum(simd, circle) - PI * radius * radius * sky.level;
             }
         }
         let corner = start.map(|value| value - STAMP as isize / 2);
@@ -238,6 +272,7 @@ pub fn measure(
         let limits = format!("a radius must be above 0 and at most {LARGEST_RADIUS} pixels");
         return Err(Error::Input(limits));
     }
+    require(settings.radii.is_sorted(), "the radii must rise")?;
     let apertures = settings.radii.len();
     require(
         result.values.dim() == (QUANTITIES.len(), count)
@@ -258,6 +293,7 @@ pub fn measure(
         settings,
         circles: settings.radii.iter().map(|&r| Circle::new(r)).collect(),
         sample: Sample::default(),
+        window: Window::default(),
     };
     workers.each_with(
         items,

@@ -25,7 +25,8 @@ struct Node {
 
 /// Trees whose every path is known to end at a leaf.
 pub struct Forest {
-    trees: Vec<Vec<Node>>,
+    nodes: Vec<Node>,
+    starts: Vec<usize>,
     features: usize,
 }
 
@@ -44,42 +45,42 @@ impl Forest {
             ordered && complete && features > 0,
             "the trees' sizes disagree",
         )?;
-        let tree = |ends: &[i64]| {
-            let range = ends[0] as usize..ends[1] as usize;
-            let size = range.len() as i64;
-            let node = |((&[feature, left, right], &value), index): ((&[i32; 3], &f32), u32)| {
-                if feature == -1 {
-                    return Ok(Node {
-                        feature: 0,
-                        value,
-                        children: [index; 2],
-                    });
-                }
-                let later = |child| (i64::from(index) + 1..size).contains(&i64::from(child));
-                let sound = (feature as usize) < features && later(left) && later(right);
-                require(sound, "a node points outside its tree")?;
-                Ok(Node {
-                    feature: feature as u32,
-                    value,
-                    children: [left as u32, right as u32],
-                })
-            };
-            nodes[range.clone()]
-                .iter()
-                .zip(&values[range])
-                .zip(0..)
-                .map(node)
-                .collect()
-        };
-        let trees = starts.windows(2).map(tree).collect::<Result<_>>()?;
-        Ok(Self { trees, features })
+        let starts: Vec<usize> = starts.iter().map(|&start| start as usize).collect();
+        let (mut linked, mut sound) = (Vec::with_capacity(nodes.len()), true);
+        for ends in starts.windows(2) {
+            let size = (ends[1] - ends[0]).min(i32::MAX as usize) as i32;
+            let tree = nodes[ends[0]..ends[1]].iter().zip(&values[ends[0]..]);
+            linked.extend(
+                tree.zip(0..size)
+                    .map(|((&[feature, left, right], &value), index)| {
+                        let (leaf, later) =
+                            (feature == -1, |child| (index < child) & (child < size));
+                        sound &=
+                            leaf | ((feature as usize) < features) & later(left) & later(right);
+                        Node {
+                            feature: feature.max(0) as u32,
+                            value,
+                            children: [left, right]
+                                .map(|child| if leaf { index } else { child } as u32),
+                        }
+                    }),
+            );
+        }
+        require(
+            sound && linked.len() == nodes.len(),
+            "a node points outside its tree",
+        )?;
+        Ok(Self {
+            nodes: linked,
+            starts,
+            features,
+        })
     }
 
     /// The sum of the trees for each row of `columns`, which is `(feature, row)` in C order.
     pub fn predict(&self, workers: &Workers, columns: &[f32]) -> Result<Vec<f64>> {
         let count = columns.len() / self.features;
-        let blocks =
-            (TREE_BLOCKS_PER_ITEM / self.trees.len().max(1)).clamp(1, MOST_BLOCKS_PER_ITEM);
+        let blocks = (TREE_BLOCKS_PER_ITEM / self.starts.len()).clamp(1, MOST_BLOCKS_PER_ITEM);
         let mut sums = vec![[0.0; BLOCK]; count.div_ceil(BLOCK)];
         workers.each(sums.chunks_mut(blocks).enumerate(), |(item, sums)| {
             let mut rows = vec![[0.0; BLOCK]; sums.len() * self.features];
@@ -99,7 +100,8 @@ impl Forest {
     #[inline(always)]
     fn add_trees<S: Simd>(&self, simd: S, rows: &[Block], sums: &mut [[f64; BLOCK]]) {
         let mut below = [[f32x16::splat(simd, 0.0); 2]; SMALL_TREE + 1];
-        for tree in &self.trees {
+        for ends in self.starts.windows(2) {
+            let tree = &self.nodes[ends[0]..ends[1]];
             for (block, sums) in rows.chunks_exact(self.features).zip(&mut *sums) {
                 let leaves = if tree.len() <= SMALL_TREE {
                     from_the_leaves(simd, tree, block, &mut below)
