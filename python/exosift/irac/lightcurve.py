@@ -68,7 +68,7 @@ def read_columns(paths: Paths) -> Columns:
     first = tables[0]
     for file, table in zip(files[1:], tables[1:], strict=True):
         for key in ("channel", "radius", "radii"):
-            if not np.array_equal(*(np.asarray(one.meta.get(key)) for one in (table, first))):
+            if not np.array_equal(table.meta.get(key, ()), first.meta.get(key, ())):
                 raise InputError(f"{file} and {files[0]} differ in their {key}")
     if len(tables) > 1:
         from astropy.table import QTable, vstack
