@@ -9,6 +9,7 @@ from tests.conftest import data, pytest_runtest_setup  # noqa: F401
 
 ROWS = []
 SECONDS_PER_SIDE = 1.0
+MOST_ROUNDS = 50_000
 
 
 def timed(call):
@@ -22,7 +23,7 @@ def typical_time(call):
     first = timed(call)
     if first > 2 * SECONDS_PER_SIDE:
         return first
-    rounds = min(500, max(3, int(SECONDS_PER_SIDE / first)))
+    rounds = min(MOST_ROUNDS, max(3, int(SECONDS_PER_SIDE / first)))
     return statistics.median(timed(call) for _ in range(rounds))
 
 
@@ -37,7 +38,7 @@ def race(benchmark):
 
     def run(work, ours, peers, limit=None, repeats=1):
         first = timed(ours)
-        rounds = min(500, max(1 if first > 5 else 3, int(SECONDS_PER_SIDE / first)))
+        rounds = min(MOST_ROUNDS, max(1 if first > 5 else 3, int(SECONDS_PER_SIDE / first)))
         benchmark.pedantic(ours, rounds=rounds)
         our_time = benchmark.stats.stats.median
         limit_time = limit and typical_time(limit)

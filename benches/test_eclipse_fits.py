@@ -228,23 +228,28 @@ def test_eclipse_command(race, tmp_path, source, frame_time):
     )
 
 
-@pytest.mark.parametrize("rounds", [8, 1])
-def test_batch_command(race, tmp_path, rounds):
+@pytest.mark.parametrize(
+    ("rounds", "peer"), [(8, "The plain script"), (1, "The plain script"), (8, "`exosift eclipse`")]
+)
+def test_batch_command(race, tmp_path, rounds, peer):
     visit(2).write(bcds := tmp_path / "bcd")
-    manifest = write_manifest(tmp_path, [bcds] * rounds * threads())
+    manifest, planet = write_manifest(tmp_path, [bcds] * rounds * threads()), write_planet(tmp_path)
     folders = (tmp_path / f"out{number}" for number in itertools.count())
 
-    def script(folder):
+    def one(folder):
         folder.mkdir()
-        python("-m", "tests.reference.eclipse_recipe", bcds, tmp_path / "b.toml", folder)()
+        if peer == "The plain script":
+            python("-m", "tests.reference.eclipse_recipe", bcds, planet, folder)()
+        else:
+            exosift("eclipse", bcds, "--planet", planet, "--out", folder)()
 
     def like_xargs():
         with ThreadPoolExecutor(threads()) as pool:
-            list(pool.map(script, itertools.islice(folders, threads())))
+            list(pool.map(one, list(itertools.islice(folders, threads()))))
 
     race(
         f"`exosift batch`, {rounds * threads()} visits of 15,424 frames",
         lambda: exosift("batch", manifest, "--out", next(folders))(),
-        {"The plain script for each, one on each core": like_xargs},
+        {f"{peer} for each, one on each core": like_xargs},
         repeats=rounds,
     )

@@ -32,7 +32,7 @@ def folder(tmp_path_factory):
     [
         ("--help", "b.toml", {"numpy", "astropy", "matplotlib", "xgboost", "tensorflow", "dask"}),
         ("photometry bcd --out table.fits", "table.fits", {"astropy", "scipy", "matplotlib"}),
-        ("eclipse bcd --planet b.toml --out fit", "fit/fit.json", {"astropy", "distutils"}),
+        ("eclipse bcd --planet b.toml --out fit", "fit/fit.json", {"astropy", "numpy.f2py"}),
         ("train calibration.fits --out model.npz", "model.npz", {"sklearn", "scipy.stats"}),
     ],
 )

@@ -85,7 +85,7 @@ def _without_remark(line: str) -> str:
 
 def _choose_delimiter(sample: list[str]) -> str:
     words = [split(line, SPACE) for line in sample]
-    for delimiter in DELIMITERS[:-1]:
+    for delimiter in filter("".join(sample).__contains__, DELIMITERS[:-1]):
         rows = [split(line, delimiter) for line in sample]
         if 2 * sum(len(row) > 1 for row in rows) < len(rows):
             continue

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from exosift.cli.startup import spare_scipy_f2py
 from exosift.jobs.eclipse import EclipseJob
 
 
@@ -17,6 +18,7 @@ def eclipse(job: Annotated[EclipseJob, Parameter(name="*")], *, out: Path) -> No
     """
     from exosift.irac.fitting.report import findings
 
+    spare_scipy_f2py()
     for label, text in findings(job.fit(out)).items():
         print(f"{label}: {text}")
     print(f"Report: {out / 'report.html'}")

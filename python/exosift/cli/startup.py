@@ -15,9 +15,19 @@ def take_short_cuts() -> None:
     # exosift keeps BLAS on one thread, and the others would spin on the kernels' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # batman would import a compiler's interface, only to see whether it could use threads.
-    probe = ModuleType("batman.openmp")
-    vars(probe)["detect"] = lambda: False
-    sys.modules.setdefault(probe.__name__, probe)
+    _stand_in("batman.openmp", detect=lambda: False)
+    # matplotlib would import its three-dimensional axes, which it can do without.
+    _stand_in("mpl_toolkits.mplot3d", Axes3D=None)
+
+
+def _stand_in(name: str, **contents: object) -> None:
+    vars(module := ModuleType(name)).update(contents)
+    sys.modules.setdefault(name, module)
+
+
+def spare_scipy_f2py() -> None:
+    """SciPy copies every name of NumPy's, and so would import its Fortran wrapper generator."""
+    vars(import_module("numpy")).setdefault("f2py", None)
 
 
 def import_xgboost_alone() -> None:

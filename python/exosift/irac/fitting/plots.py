@@ -79,7 +79,8 @@ def _series(axes: list[Any], fit: "Fit", light_curve: dict[str, Array], frames: 
         panel.set_xlim(-0.01 * closed[-1], 1.01 * closed[-1])
         panel.locator_params(axis="y", nbins=5)
         panel.ticklabel_format(axis="y", useOffset=False)
-        panel.tick_params(labelbottom=panel is centroids)
+        if panel is not centroids:
+            panel.set_xticks([])
 
 
 def _noise(panel: Any, fit: "Fit", table: dict[str, Array]) -> None:

@@ -1,24 +1,30 @@
 //! The number at the start of some text, correctly rounded.
 
-use fearless_simd::{i8x16, prelude::*, u8x16, u64x2};
+use fearless_simd::{i8x32, prelude::*, u8x32, u16x16, u32x8, u64x4};
 
-const POWERS_OF_TEN: [f64; 16] = [
-    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-];
+/// Those that a double holds exactly, each with its inverse.
+const POWERS_OF_TEN: [(f64, f64); 23] = {
+    let mut powers = [(1.0, 1.0); 23];
+    let mut n = 1;
+    while n < powers.len() {
+        let power = 10.0 * powers[n - 1].0;
+        powers[n] = (power, 1.0 / power);
+        n += 1;
+    }
+    powers
+};
 
 /// The number that `bytes` starts with, and its length. The exponent may be Fortran's `D`.
 #[inline(always)]
 pub fn leading_number<S: Simd>(simd: S, bytes: &[u8]) -> Option<(f64, usize)> {
-    short_decimal(simd, bytes).or_else(|| any_number(bytes))
+    plain_decimal(simd, bytes).or_else(|| any_number(bytes))
 }
 
-/// Up to 15 characters with no exponent, which is most cells, in half the time.
-///
-/// The digits and the power of ten are both exact doubles, so their quotient is correctly rounded.
+/// Up to 18 digits with no exponent, which is most cells, in half of the library's time.
 #[inline(always)]
-fn short_decimal<S: Simd>(simd: S, bytes: &[u8]) -> Option<(f64, usize)> {
-    let text: &[u8; 16] = bytes.first_chunk()?;
-    let letters = u8x16::from_slice(simd, text);
+fn plain_decimal<S: Simd>(simd: S, bytes: &[u8]) -> Option<(f64, usize)> {
+    let text: &[u8; 32] = bytes.first_chunk()?;
+    let letters = u8x32::from_slice(simd, text);
     // The next cell waits for this one's end, so that is found first, from one comparison.
     let end = (letters - b'-')
         .simd_gt(b'9' - b'-')
@@ -27,36 +33,53 @@ fn short_decimal<S: Simd>(simd: S, bytes: &[u8]) -> Option<(f64, usize)> {
     if *text.get(end)? >= b'A' {
         return None;
     }
-    let (digits, sign) = (letters ^ b'0', letters.simd_eq(b'-').to_bitmask() & 1);
-    let inside = (1 << end) - 1;
-    let (marks, point) = (
-        digits.simd_gt(9).to_bitmask() & inside,
-        letters.simd_eq(b'.').to_bitmask() & inside,
-    );
+    let (digits, inside) = (letters ^ b'0', (1 << end) - 1);
+    let sign = letters.simd_eq(b'-').to_bitmask() & 1;
+    let point = letters.simd_eq(b'.').to_bitmask() & inside;
+    let marks = digits.simd_gt(9).to_bitmask() & inside;
     if (marks != sign | point) | (point.count_ones() > 1) | (marks == inside) {
         return None;
     }
     // The digits move to the right end, and close up over the point.
     let whole = (point | 1 << end).trailing_zeros() as usize;
     let last = end - usize::from(point != 0);
-    let place = i8x16::from_fn(simd, |lane| lane as i8 - 16) + last as i8;
-    let source = place.simd_ge(whole as i8).select(place + 1, place) & 15;
-    let moved: i8x16<S> = digits.swizzle_dyn(source.bitcast::<u8x16<S>>()).bitcast();
-    let eights: u64x2<S> = place
+    let place = i8x32::from_fn(simd, |lane| lane as i8 - 32) + last as i8;
+    let source = place.simd_ge(whole as i8).select(place + 1, place) & 31;
+    let moved: i8x32<S> = digits.swizzle_dyn(source.bitcast::<u8x32<S>>()).bitcast();
+    let aligned = place
         .simd_ge(sign as i8)
-        .select(moved, i8x16::splat(simd, 0))
-        .bitcast();
-    let integer = eight_digits(eights[0]) * 100_000_000 + eight_digits(eights[1]);
-    let value = integer as i64 as f64 / POWERS_OF_TEN[(last - whole) & 15];
+        .select(moved, i8x32::splat(simd, 0));
+    // Each step joins neighbouring groups of digits.
+    let pairs = (aligned.bitcast::<u16x16<S>>() * (10 << 8 | 1)) >> 8;
+    let fours: u64x4<S> = ((pairs.bitcast::<u32x8<S>>() * (100 << 16 | 1)) >> 16).bitcast();
+    let eights = |group: usize| fours[group].wrapping_mul(10_000 << 32 | 1) >> 32;
+    let mut integer = eights(2) * 100_000_000 + eights(3);
+    if end > 16 {
+        if fours[0] != 0 || eights(1) >= 100 {
+            return None;
+        }
+        integer += eights(1) * 10_000_000_000_000_000;
+    }
+    let value = quotient(integer as i64, *POWERS_OF_TEN.get(last - whole)?)?;
     Some((f64::from_bits(value.to_bits() | sign << 63), end))
 }
 
-/// The integer whose digits are these bytes. Each step joins neighbouring groups of them.
+/// The correctly rounded quotient, unless it lies too near halfway between two doubles to tell.
 #[inline(always)]
-fn eight_digits(digits: u64) -> u64 {
-    let pairs = (u64::from_le(digits).wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    fours.wrapping_mul(10_000 << 32 | 1) >> 32
+fn quotient(integer: i64, (power, inverse): (f64, f64)) -> Option<f64> {
+    if integer < 1 << 53 {
+        return Some(integer as f64 / power);
+    }
+    // A double cannot hold this integer, but it can hold each of two parts.
+    let (high, low, near) = (
+        (integer & !0x7ff) as f64,
+        (integer & 0x7ff) as f64,
+        integer as f64 * inverse,
+    );
+    let remainder = (-near).mul_add(power, high) + low;
+    let [below, above] =
+        [0.999_999, 1.000_001].map(|margin| remainder.mul_add(margin * inverse, near));
+    (below.to_bits() == above.to_bits()).then_some(below)
 }
 
 fn any_number(bytes: &[u8]) -> Option<(f64, usize)> {
@@ -78,21 +101,38 @@ mod tests {
     use rand_xoshiro::Xoshiro256PlusPlus;
     use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
+    /// Whether the quick path took the text.
+    fn agrees_if_taken(text: &[u8]) -> bool {
+        let bits = |(value, length): (f64, usize)| (value.to_bits(), length);
+        let found = dispatch!(Level::new(), simd => plain_decimal(simd, text)).map(bits);
+        assert!(
+            found.is_none() || found == any_number(text).map(bits),
+            "{text:?}"
+        );
+        found.is_some()
+    }
+
     #[test]
-    fn a_short_decimal_has_the_bits_that_the_library_gives() {
+    fn any_text_has_the_bits_that_the_library_gives() {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(3);
-        let letters = b"01234567890123456789012345678900099..-,eD \n/:\xb5";
-        let mut short = 0;
-        for _ in 0..100_000 {
-            let text = [(); 20].map(|()| letters[random.next_u32() as usize % letters.len()]);
-            if let Some((value, length)) =
-                dispatch!(Level::new(), simd => short_decimal(simd, &text))
-            {
-                let expected = any_number(&text).map(|(value, length)| (value.to_bits(), length));
-                assert_eq!(Some((value.to_bits(), length)), expected, "{text:?}");
-                short += 1;
-            }
-        }
-        assert!(short > 30_000);
+        let letters = b"01234567890123456789012345678901234567890000099..-,eD \n/:\xb5";
+        let mut text = || [(); 33].map(|()| letters[random.next_u32() as usize % letters.len()]);
+        assert!((0..50_000).filter(|_| agrees_if_taken(&text())).count() > 15_000);
+    }
+
+    #[test]
+    fn long_decimals_and_ties_round_as_in_the_library() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(4);
+        let mut text = |case: usize| {
+            let digits = format!("{:023}", random.next_u64() >> (5 + case % 8));
+            let (whole, fraction) = digits.split_at(1 + case % 23);
+            format!("{whole}.{fraction}{:10}", "")
+        };
+        assert!(
+            (0..100_000)
+                .filter(|&case| agrees_if_taken(text(case).as_bytes()))
+                .count()
+                > 90_000
+        );
     }
 }

@@ -6,7 +6,7 @@ use memchr::{memchr, memchr_iter, memchr2};
 use super::decimal::leading_number;
 use crate::{Result, Workers, require};
 
-const BYTES_PER_ITEM: usize = 1 << 16;
+const BYTES_PER_ITEM: usize = 1 << 15;
 const ROWS_PER_ITEM: usize = 2048;
 
 /// A text in runs of whole lines, each with its count of them.
@@ -26,10 +26,13 @@ impl<'a> Lines<'a> {
     /// Splits at LF, CR LF or CR, so a text that ends in one has an empty last line.
     pub fn new(workers: &Workers, mut text: &'a [u8]) -> Result<Self> {
         let mut runs = Vec::new();
-        while let Some(end) = (text.get(BYTES_PER_ITEM..)).and_then(|after| memchr(b'\n', after)) {
+        // The first run is short, since it is read alone.
+        let mut size = BYTES_PER_ITEM / 16;
+        while let Some(end) = (text.get(size..)).and_then(|after| memchr(b'\n', after)) {
             let run;
-            (run, text) = text.split_at(BYTES_PER_ITEM + end + 1);
+            (run, text) = text.split_at(size + end + 1);
             runs.push((run, 0));
+            size = BYTES_PER_ITEM;
         }
         runs.push((text, 1));
         let counted = |(run, unended): (&'a [u8], usize)| {
@@ -135,7 +138,6 @@ fn parse_line<'a, S: Simd>(
     let skip_blanks = |bytes: &mut &[u8]| {
         let length = bytes.len();
         while let [first, rest @ ..] = *bytes
-            && *first <= b' '
             && (*first == b' ' || (*first == b'\t' && delimiter != b'\t'))
         {
             *bytes = rest;
@@ -143,10 +145,16 @@ fn parse_line<'a, S: Simd>(
         bytes.len() < length
     };
     for (index, column) in columns.iter_mut().enumerate() {
-        let parted = skip_blanks(&mut text) && delimiter == b' ';
-        if index > 0 && !parted {
-            text = text.strip_prefix(&[delimiter])?;
-            skip_blanks(&mut text);
+        match text {
+            // Most cells follow their delimiter at once.
+            [first, b'!'..=u8::MAX, ..] if *first == delimiter && index > 0 => text = &text[1..],
+            _ => {
+                let parted = skip_blanks(&mut text) && delimiter == b' ';
+                if index > 0 && !parted {
+                    text = text.strip_prefix(&[delimiter])?;
+                    skip_blanks(&mut text);
+                }
+            }
         }
         let (value, length) = leading_number(simd, text)?;
         (column[line], text) = (value, &text[length..]);
