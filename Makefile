@@ -27,6 +27,9 @@ test: .venv/check-tools build
 lint: .venv/check-tools build
 	cargo fmt --check
 	PYO3_PYTHON="$(CURDIR)/$(BIN)/python" cargo clippy --quiet --workspace --all-targets -- -D warnings
+	@# A vector operation that was left as a call is many times slower, on only some processors.
+	nm python/exosift/_core.*so > target/symbols
+	! grep -m 5 __fearless_simd_kernel target/symbols
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -62,6 +62,21 @@ impl Edges {
             (sine.mul_add(cosine, angle(simd, sine, cosine)) * 0.5).store_slice(area);
         }
     }
+
+    /// The circle's signed area between its centre and each corner of one edge with those at `x`.
+    #[inline(always)]
+    fn area<S: Simd>(&self, edge: usize, x: f64x8<S>, arc_x: f64x8<S>) -> f64x8<S> {
+        let (y, arc) = (self.offset[edge], self.area_under_arc[edge]);
+        let inside = x.mul_add(x, y * y).simd_le(1.0);
+        inside.select(x * y, (arc_x + (arc - FRAC_PI_4)).copysign(x * y))
+    }
+}
+
+/// The values at the two edges of eight pixels.
+#[inline(always)]
+fn lower_and_upper<S: Simd>(simd: S, edges: &[f64]) -> [f64x8<S>; 2] {
+    let lower = f64x8::from_slice(simd, &edges[..LANES]);
+    [lower, lower.shift_elements_left::<1>(edges[LANES])]
 }
 
 /// The share of each pixel that a circle covers. Make it once, and move it with [`Self::place`].
@@ -105,24 +120,12 @@ impl Circle {
         self.columns.place(simd, left - 0.5 - x, radius);
         self.rows.place(simd, bottom - 0.5 - y, radius);
         for start in (0..self.size).step_by(LANES) {
-            let load = |values: &[f64]| {
-                let low = f64x8::from_slice(simd, &values[start..start + LANES]);
-                (low, low.shift_elements_left::<1>(values[start + LANES]))
-            };
-            let (x0, x1) = load(&self.columns.offset);
-            let (arc0, arc1) = load(&self.columns.area_under_arc);
+            let [x0, x1] = lower_and_upper(simd, &self.columns.offset[start..]);
+            let [arc0, arc1] = lower_and_upper(simd, &self.columns.area_under_arc[start..]);
             let nearest_x = x0.max(-x1).max(0.0);
-            let strip = |edge: usize| {
-                let (y, arc) = (self.rows.offset[edge], self.rows.area_under_arc[edge]);
-                let area = |x: f64x8<S>, arc_x: f64x8<S>| {
-                    let inside = x.mul_add(x, y * y).simd_le(1.0);
-                    inside.select(x * y, (arc_x + (arc - FRAC_PI_4)).copysign(x * y))
-                };
-                area(x1, arc1) - area(x0, arc0)
-            };
-            let mut below = strip(0);
+            let mut below = self.rows.area(0, x1, arc1) - self.rows.area(0, x0, arc0);
             for row in 0..self.size {
-                let above = strip(row + 1);
+                let above = self.rows.area(row + 1, x1, arc1) - self.rows.area(row + 1, x0, arc0);
                 let nearest_y = self.rows.offset[row]
                     .max(-self.rows.offset[row + 1])
                     .max(0.0);

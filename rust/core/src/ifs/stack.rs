@@ -155,7 +155,11 @@ fn add_block<S: Simd>(
             }
         }
     }
-    (by_pixel, by_channel.map(|sums| sums.reduce_sum()))
+    let mut totals = [0.0; BLOCK];
+    for (total, sums) in totals.iter_mut().zip(by_channel) {
+        *total = sums.reduce_sum();
+    }
+    (by_pixel, totals)
 }
 
 /// The spatial half of the matched filter, for each band.
