@@ -1,5 +1,7 @@
 import resource
 import shutil
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -261,3 +263,23 @@ def test_sky_positions_on_a_real_full_array_agree_with_astropy(data):
     ra, dec = wcs.pixel_to_world_values(x + 1, y - 1)
     row = irac.photometry(irac.read(path, ra=ra, dec=dec))[0]
     assert (row["x"], row["y"], row["flags"]) == pytest.approx((x, y, 0), abs=0.6)
+
+
+INTERRUPT_THE_FIRST_KERNEL = """
+import signal, sys
+import numpy
+from exosift._core import irac
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.002)
+    while True:
+        irac.read_headers(sys.argv[1:] * 3000, [], [])
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+def test_ctrl_c_in_the_first_kernel_of_a_process_is_no_panic(tmp_path):
+    irac.simulate(duration=0.001).write(tmp_path)
+    command = [sys.executable, "-c", INTERRUPT_THE_FIRST_KERNEL, *tmp_path.iterdir()]
+    assert subprocess.check_output(command, text=True) == "stopped\n"

@@ -10,6 +10,7 @@ from astropy.table import QTable
 from astropy.time import Time
 from astropy.timeseries import TimeSeries
 from exosift import InputError, irac
+from exosift.irac.fitting.problem import Likelihood
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -360,3 +361,17 @@ def test_comparing_visits():
     assert found.mean_error == pytest.approx(0.8**0.5)
     with pytest.raises(InputError, match="two visits"):
         irac.compare([1.0])
+
+
+def test_ctrl_c_while_sampling_prints_nothing(monkeypatch, capsys):
+    def interrupt_a_step(likelihood, columns):
+        if columns.shape[1] > 1:
+            raise KeyboardInterrupt
+        return project(likelihood, columns)
+
+    found = irac.fit(irac.photometry(irac.simulate(frame_time=30)), irac.XO_3B, "pld")
+    project = Likelihood.project
+    monkeypatch.setattr(Likelihood, "project", interrupt_a_step)
+    with pytest.raises(KeyboardInterrupt):
+        found.sample(16)
+    assert capsys.readouterr() == ("", "")

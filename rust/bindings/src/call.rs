@@ -14,7 +14,7 @@ pub fn run<T: Send>(
     py: Python<'_>,
     kernel: impl FnOnce(&Workers) -> exosift_core::Result<T> + Send,
 ) -> PyResult<T> {
-    py.detach(|| {
+    let result = py.detach(|| {
         let signal = Cell::new(None);
         let interrupted = || {
             let raised = Python::attach(|py| py.check_signals());
@@ -27,7 +27,10 @@ pub fn run<T: Send>(
                 .unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
             Error::Threads(_) => PyRuntimeError::new_err(error.to_string()),
         })
-    })
+    })?;
+    // The first array that is made loads NumPy's interface, and would panic on a waiting Ctrl-C.
+    py.check_signals()?;
+    Ok(result)
 }
 
 /// The elements of a C-ordered array. `as_slice` alone would also accept Fortran order.

@@ -66,6 +66,8 @@ def sample(mixture: Mixture, count: int, seed: int) -> Array:
     sampler = emcee.EnsembleSampler(
         walkers, size, log_posterior, vectorize=True, moves=emcee.moves.DEMove()
     )
+    # In place of emcee's wrapper, which prints a traceback and the walkers on Ctrl-C.
+    sampler.log_prob_fn = log_posterior
     steps = _BURN_IN + _THINNING * -(-count // walkers)
     for _ in progress(sampler.sample(start, iterations=steps), "Sampling", steps):
         pass
