@@ -21,9 +21,9 @@ def cases(folder):
     yield "`derotate`, 83 × 21 frames", lambda: ifs.derotate(tensor, obs.angles)
     yield "`detect`", lambda: ifs.detect(obs, template).map
     yield '`detect`, "stcm"', lambda: ifs.detect(obs, template, "stcm").map
-    irac.simulate(frame_time=0.1).write(folder)
+    (long := irac.simulate(frame_time=0.1)).write(folder)
     yield (
-        "`irac.read` and `irac.photometry`, 258,000 frames",
+        f"`irac.read` and `irac.photometry`, {len(long):,} frames",
         lambda: irac.photometry(irac.read(folder))["flux"],
     )
     table = irac.photometry(irac.simulate_calibration(), radii=[])

@@ -32,9 +32,11 @@ def write_plain_ecsv(columns: Mapping[str, Array], path: PathLike, meta: Mapping
         for name, values in columns.items()
     ]
     described = {"datatype": kinds, "meta": json.loads(json.dumps(meta))}
-    lines = yaml.safe_dump(described, sort_keys=False, default_flow_style=None).splitlines()
+    # The C one is ten times quicker on the names of a long visit's files.
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    header = yaml.dump(described, Dumper=dumper, sort_keys=False, default_flow_style=None)
     text = io.StringIO()
-    text.writelines(f"# {line}\n" for line in ["%ECSV 1.0", "---", *lines])
+    text.writelines(f"# {line}\n" for line in ["%ECSV 1.0", "---", *header.splitlines()])
     rows = csv.writer(text, delimiter=" ", lineterminator="\n")
     rows.writerow(columns)
     arrays = list(columns.values())
