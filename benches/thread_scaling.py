@@ -17,7 +17,7 @@ def cases(folder):
     scene = ifs.simulate(exposures=83)
     obs, template = scene.observation, scene.template
     tensor = ifs.cross_correlate(obs, template)
-    yield "`cross_correlate`", lambda: ifs.cross_correlate(obs, template)
+    yield "`cross_correlate`, 83 × 2000 × 61 × 61", lambda: ifs.cross_correlate(obs, template)
     yield "`derotate`, 83 × 21 frames", lambda: ifs.derotate(tensor, obs.angles)
     yield "`detect`", lambda: ifs.detect(obs, template).map
     yield '`detect`, "stcm"', lambda: ifs.detect(obs, template, "stcm").map

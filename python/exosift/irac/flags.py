@@ -67,7 +67,8 @@ def _strays(columns: Mapping[str, Array], rows: Array) -> Array:
     away = np.zeros(len(rows), bool)
     for name in ("x", "y", "stamp_x", "stamp_y"):
         values = columns[name][rows]
-        away |= np.abs(values - _quantile(values)) > _STARING_PIXELS
+        if values.max() - values.min() > _STARING_PIXELS:
+            away |= np.abs(values - _quantile(values)) > _STARING_PIXELS
     return away & (away.mean() < 1 - _STARING_SHARE)
 
 
