@@ -18,13 +18,16 @@ def detect(job: Annotated[DetectJob, _FLAT], *, out: Path) -> None:
     Args:
         out: The folder for map.fits, candidates.ecsv and report.html.
     """
+    import numpy as np
+
     from exosift.ifs.plots import verdict
 
     found = job.search()
     found.save(out)
     for table in (found.candidates[:5], found.forced):
         if table is not None and len(table):
-            shown = table[[name for name in _SHOWN if name in table.colnames]]
+            present = (name for name in _SHOWN if name in table.colnames)
+            shown = table[[name for name in present if not np.isnan(table[name]).all()]]
             for name in shown.colnames:
                 shown[name].info.format = ".4g"
             print("\n".join(shown.pformat(max_lines=-1, max_width=-1)))

@@ -29,9 +29,10 @@ def findings(fit: "Fit") -> dict[str, str]:
         if name == "depth" and name in fit.parameters and not fit.detected:
             lines["Not detected; 3σ upper limit"] = f"{1e6 * fit.upper_limit:.0f} ppm"
     best, ratio = fit.best, fit.photon_noise_ratio
+    learned = f"{best['correction']}, {'denoised ' * best['denoised']}bins of {best['bin_size']}"
+    steps = ["the model"] * best["calibrated"] + [learned] * (best["correction"] != "none")
     lines["Likeliest alternative"] = (
-        f"{'the model, then ' * best['calibrated']}{best['correction']}, "
-        f"{'denoised ' * best['denoised']}bins of {best['bin_size']}, {best['baseline']} baseline"
+        f"{', then '.join(steps) or 'no correction'}, {best['baseline']} baseline"
     ) + (f", radius {best['radius']:g}" if best["radius"] > 0 else "")
     lines["Residual RMS of a frame"] = f"{1e6 * fit.residual_rms:.0f} ppm" + (
         f", {ratio:.2f} times the photon noise" if ratio > 0 else ""

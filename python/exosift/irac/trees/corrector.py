@@ -101,9 +101,11 @@ class Corrector:
         if np.isnan(gain).all():
             raise InputError(f"no frame has a position and all of {', '.join(self.features)}")
         outside = ~self._covers(rows) & np.isfinite(gain)
-        if extrapolate and outside.any():
-            log.warning("Extrapolating for %d frames outside the calibration", outside.sum())
-        elif outside.any():
+        # Flagged frames are lost to a fit anyway.
+        if usable := np.count_nonzero(outside & rows.scattered(rows.usable, False)):
+            action = "Extrapolating for" if extrapolate else "Left out"
+            log.warning("%s %d frames outside the calibration", action, usable)
+        if outside.any() and not extrapolate:
             gain[outside] = np.nan
             if np.isnan(gain).all():
                 x, y = map(np.median, self.coverage.centers())
@@ -111,7 +113,6 @@ class Corrector:
                     f"the star is never where the model was calibrated, around ({x:.2f}, {y:.2f}); "
                     "ask to extrapolate to use it anyway"
                 )
-            log.warning("Left out %d frames outside the calibration", outside.sum())
         return gain
 
     def rows(self, table: Any) -> Rows:
