@@ -10,7 +10,7 @@ from exosift._errors import InputError
 from exosift._files import PathLike
 
 # The standard's limit on both NAXIS and TFIELDS.
-_MOST_COUNT = 999
+MOST_COUNT = 999
 
 
 def refuse_absurd_counts(path: PathLike) -> None:
@@ -20,8 +20,8 @@ def refuse_absurd_counts(path: PathLike) -> None:
     """
     with warnings.catch_warnings(action="ignore"):
         for name, count in _counts(path):
-            if isinstance(count, int) and count > _MOST_COUNT:
-                raise InputError(f"{path}: its {name} is {count}, but FITS allows {_MOST_COUNT}")
+            if isinstance(count, int) and count > MOST_COUNT:
+                raise InputError(f"{path}: its {name} is {count}, but FITS allows {MOST_COUNT}")
 
 
 def _counts(path: PathLike) -> Iterator[tuple[str, Any]]:

@@ -40,11 +40,12 @@ def write_plain_ecsv(columns: Mapping[str, Array], path: PathLike, meta: Mapping
     rows = csv.writer(text, delimiter=" ", lineterminator="\n")
     rows.writerow(columns)
     arrays = list(columns.values())
-    numeric = all(values.dtype == np.float64 for values in arrays)
-    if not numeric:
-        rows.writerows(zip(*(values.tolist() for values in arrays), strict=True))
     with atomic(path) as draft, draft.open("wb") as file:
-        file.write(text.getvalue().encode())
-        for start in range(0, len(arrays[0]) if numeric else 0, _ROWS_AT_ONCE):
-            part = [values[start : start + _ROWS_AT_ONCE] for values in arrays]
-            file.write(format_rows(np.stack(part, axis=1)))
+        if all(values.dtype == np.float64 for values in arrays):
+            file.write(text.getvalue().encode())
+            for start in range(0, len(arrays[0]), _ROWS_AT_ONCE):
+                part = [values[start : start + _ROWS_AT_ONCE] for values in arrays]
+                file.write(format_rows(np.stack(part, axis=1)))
+        else:
+            rows.writerows(zip(*(values.tolist() for values in arrays), strict=True))
+            file.write(text.getvalue().encode())

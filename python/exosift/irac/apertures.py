@@ -8,6 +8,9 @@ from exosift._arrays import Array, floats, number, pair
 from exosift._core import irac as kernels
 from exosift._errors import InputError
 
+RADIUS = 2.25
+ANNULUS = (3, 7)
+
 _MEASURED = np.dtype([(name, np.float64) for name in kernels.QUANTITIES])
 
 
@@ -21,8 +24,8 @@ def checked_annulus(annulus: Any) -> tuple[float, float]:
 def measure(
     frames: Any,
     position: Any,
-    radius: Any = 2.25,
-    annulus: Any = (3, 7),
+    radius: Any = RADIUS,
+    annulus: Any = ANNULUS,
     *,
     read_noise: float = 0.0,
     recenter: bool = True,

@@ -13,7 +13,7 @@ from exosift._core import irac as kernels
 from exosift._errors import InputError
 from exosift._files import provenance
 from exosift._progress import progress
-from exosift.irac.apertures import checked_annulus
+from exosift.irac.apertures import ANNULUS, RADIUS, checked_annulus
 from exosift.irac.columns import Columns
 from exosift.irac.flags import Flag, flag_frames
 from exosift.irac.table_file import FORMAT, VERSION
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-RADIUS = 2.25
 RADII = (2.0, 2.25, 2.5, 2.75, 3.0, 3.5, 4.0)
 
 _MOST_RADII = 64
+_OUTLIER_SIGMAS = 5.0
 # Each of the centroid's two passes can move this far, with its rounding.
 _CENTROID_TRAVEL = 7
 
@@ -35,12 +35,12 @@ _CENTROID_TRAVEL = 7
 def photometry(
     visit: Visit | Any,
     radius: Any = RADIUS,
-    annulus: Any = (3, 7),
+    annulus: Any = ANNULUS,
     *,
     radii: Any = RADII,
     position: Any = None,
     recenter: bool = True,
-    outlier_sigmas: float | None = 5.0,
+    outlier_sigmas: float | None = _OUTLIER_SIGMAS,
 ) -> "Photometry":
     """Measure the star's centroid, width, sky and flux in every frame.
 
@@ -81,10 +81,10 @@ def photometry(
 def measure_visit(
     visit: Visit,
     radius: Any = RADIUS,
-    annulus: Any = (3, 7),
+    annulus: Any = ANNULUS,
     radii: Any = RADII,
     recenter: bool = True,
-    outlier_sigmas: float | None = 5.0,
+    outlier_sigmas: float | None = _OUTLIER_SIGMAS,
 ) -> Columns:
     """As `photometry`, with no table around the columns."""
     radius = _arrays.number(radius, "radius", unit="pix", positive=True)

@@ -11,7 +11,7 @@ import numpy as np
 from exosift._arrays import Array
 from exosift._errors import InputError
 from exosift._files import PathLike, atomic
-from exosift._fits import fits_text, refuse_absurd_counts
+from exosift._fits import MOST_COUNT, fits_text, refuse_absurd_counts
 from exosift._tables import read_text, write_ecsv
 from exosift.irac.columns import Columns
 from exosift.irac.fits_writing import Card, header, padding
@@ -26,7 +26,6 @@ _CARDS = (
 )
 _FORMS = {"f8": "D", "f4": "E", "i8": "K", "i4": "J", "i2": "I", "u1": "B", "c8": "C", "c16": "M"}
 _WIDER = {"f2": "f4", "i1": "i2", "u2": "i4", "u4": "i8", "u8": "i8"}
-_MOST_COLUMNS = 999
 _ROWS_AT_ONCE = 2048
 """Few enough to stay in the cache while each column takes its turn."""
 
@@ -48,8 +47,8 @@ def write_table(table: Any, path: PathLike) -> None:
 
         table = table if isinstance(table, QTable) else QTable(table, copy=False)
         table = Columns(table.columns, table.meta)
-    if not 0 < len(table) <= _MOST_COLUMNS:
-        raise InputError(f"a FITS table has 1 to {_MOST_COLUMNS} columns, not {len(table)}")
+    if not 0 < len(table) <= MOST_COUNT:
+        raise InputError(f"a FITS table has 1 to {MOST_COUNT} columns, not {len(table)}")
     columns, layout = {}, list[Card]()
     for number, (name, column) in enumerate(table.items(), 1):
         columns[name], cards = _stored(name, column)

@@ -119,8 +119,9 @@ class EclipseJob:
 
     def _table(self, model_radius: float | None) -> Any:
         from exosift import irac
+        from exosift.irac.apertures import RADIUS
         from exosift.irac.lightcurve import are_tables, read_columns
-        from exosift.irac.measurement import RADIUS, measure_visit
+        from exosift.irac.measurement import measure_visit
 
         if are_tables(self.inputs):
             if unused := self._target():

@@ -96,10 +96,7 @@ class Learner:
             else:
                 booster.update(self._matrix, count - 1)
             if checking is not None and (count % _ROUNDS_BETWEEN_CHECKS == 0 or count == rounds):
-                errors = (booster.predict(checking) - checking.get_label()).astype(float)
-                error = np.sum(
-                    errors**2 * (weights if len(weights := checking.get_weight()) else 1)
-                )
+                error = _squared_error(booster, checking)
                 if error < least_error:
                     least_error, best = error, count
                 elif count > (1 + _PATIENCE) * best + 2 * _ROUNDS_BETWEEN_CHECKS:
@@ -122,6 +119,13 @@ class Learner:
             forest.set_params(n_estimators=min(total, done + threads()), warm_start=True)
             _interruptible(lambda: forest.fit(rows, ppm))
         return Forest.from_sklearn(forest.estimators_)
+
+
+def _squared_error(booster: Any, matrix: Any) -> float:
+    """Summed over frames: only merged rows have weights, which count their frames."""
+    squares = (booster.predict(matrix) - matrix.get_label()).astype(float) ** 2
+    weights = matrix.get_weight()
+    return float(np.sum(squares * weights if len(weights) else squares))
 
 
 def _cores(values: int) -> int:

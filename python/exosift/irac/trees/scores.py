@@ -32,9 +32,9 @@ class Predictions(NamedTuple):
         return cls(frames, plain, dimmed)
 
 
-def mean_squared_error(forest: Forest, frames: Calibration) -> float:
+def mean_squared_error(predicted: Array, frames: Calibration) -> float:
     """In ppm²."""
-    return float(np.mean((frames.gain - forest.predict(frames.features)) ** 2) * 1e12)
+    return float(np.mean((frames.gain - predicted) ** 2) * 1e12)
 
 
 def depth_accuracy(found: Predictions) -> float:
@@ -63,7 +63,7 @@ def surviving_share(found: Predictions) -> float:
 
 
 LOSSES: dict[str, Callable[[Forest, Calibration], float]] = {
-    "mse": mean_squared_error,
+    "mse": lambda forest, frames: mean_squared_error(forest.predict(frames.features), frames),
     "acc": lambda forest, frames: depth_accuracy(Predictions.of(forest, frames)) ** -2,
 }
 

@@ -103,6 +103,7 @@ def train(
     sample = held_out.select(random.permutation(len(held_out)) < _SAMPLE_FRAMES)
     # Scoring the training frames would otherwise take as long as learning from them.
     seen = training.select(np.arange(len(training)) % (1 + len(training) // len(held_out)) == 0)
+    fitted = forest.predict(seen.features)
     found = scores.Predictions.of(forest, held_out)
     corrector = Corrector(
         forest=forest,
@@ -115,8 +116,8 @@ def train(
             "training_frames": len(training),
             "held_out_frames": len(held_out),
             "raw_rms_ppm": float(held_out.gain.std() * 1e6),
-            "training_rms_ppm": scores.mean_squared_error(forest, seen) ** 0.5,
-            "held_out_rms_ppm": float(np.sqrt(np.mean((held_out.gain - found.plain) ** 2)) * 1e6),
+            "training_rms_ppm": scores.mean_squared_error(fitted, seen) ** 0.5,
+            "held_out_rms_ppm": scores.mean_squared_error(found.plain, held_out) ** 0.5,
             "depth_accuracy": scores.depth_accuracy(found),
             "anderson_darling": list(
                 map(scores.anderson_darling, training.features, held_out.features)

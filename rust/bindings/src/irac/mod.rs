@@ -15,6 +15,17 @@ use crate::call::{InputError, elements, run};
 
 type Frames<'py> = Bound<'py, PyArray3<f32>>;
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+type Settings = (Vec<f64>, usize, Option<[f64; 2]>, f64, bool);
+
+fn named((radii, main, annulus, read_noise, recenter): Settings) -> photometry::Settings {
+    photometry::Settings {
+        radii,
+        main,
+        annulus,
+        read_noise,
+        recenter,
+    }
+}
 
 /// The rows of an array with `N` columns.
 fn rows<'a, T: Element, const N: usize>(array: &'a PyReadonlyArray2<T>) -> PyResult<&'a [[T; N]]> {
@@ -100,20 +111,13 @@ fn read_frames(
 fn measure(
     frames: PyReadonlyArray3<f32>,
     positions: PyReadonlyArray2<f64>,
-    settings: (Vec<f64>, usize, Option<[f64; 2]>, f64, bool),
+    settings: Settings,
     mut values: PyReadwriteArray2<f64>,
     mut fluxes: PyReadwriteArray2<f64>,
     mut stamps: PyReadwriteArray3<f32>,
 ) -> PyResult<()> {
     let (py, frames, positions) = (frames.py(), frames.as_array(), rows(&positions)?);
-    let (radii, main, annulus, read_noise, recenter) = settings;
-    let settings = photometry::Settings {
-        radii,
-        main,
-        annulus,
-        read_noise,
-        recenter,
-    };
+    let settings = named(settings);
     let result = photometry::Measurements {
         values: values.as_array_mut(),
         fluxes: fluxes.as_slice_mut()?,
@@ -137,14 +141,7 @@ fn measure_records<'py>(
     let (py, count, frames) = (frames.py(), frames.shape()[0], frames.as_array());
     let positions = elements(&positions)?.as_chunks().0.iter().cycle();
     let positions: Vec<_> = positions.take(count).copied().collect();
-    let (radii, main) = (vec![radius], 0);
-    let settings = photometry::Settings {
-        radii,
-        main,
-        annulus,
-        read_noise,
-        recenter,
-    };
+    let settings = named((vec![radius], 0, annulus, read_noise, recenter));
     let mut records = Array2::zeros((count, photometry::QUANTITIES.len()));
     let result = photometry::Measurements {
         values: records.view_mut().reversed_axes(),
